@@ -1,0 +1,61 @@
+find_package(Threads REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(spdlog REQUIRED)
+find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+find_path(OPENSSL_INCLUDE_DIR openssl/ssl.h REQUIRED) # headers only: it is loaded at run time
+find_path(HIREDIS_INCLUDE_DIR hiredis/hiredis.h REQUIRED)
+if(DLOCK_STATIC)
+  find_library(HIREDIS_STATIC_LIBRARY NAMES libhiredis.a hiredis NAMES_PER_DIR REQUIRED)
+  set(hiredis ${HIREDIS_STATIC_LIBRARY})
+else()
+  find_library(HIREDIS_LIBRARY hiredis REQUIRED)
+  set(hiredis ${HIREDIS_LIBRARY})
+endif()
+
+# Designated initialisers leave out the members that keep their defaults.
+add_compile_options(-Wall -Wextra -Wconversion -Wsign-conversion -Wshadow -Wnon-virtual-dtor
+                    -Wno-missing-field-initializers $<$<BOOL:${DLOCK_WERROR}>:-Werror>)
+
+# One library for each folder. What it may include is what it links.
+function(dlock_folder name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(dlock_${name} STATIC ${sources})
+  target_include_directories(dlock_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  list(TRANSFORM ARGN PREPEND dlock_)
+  target_link_libraries(dlock_${name} PUBLIC ${ARGN})
+endfunction()
+
+dlock_folder(base base)
+dlock_folder(os os base)
+dlock_folder(naming naming os)
+dlock_folder(lock lock os)
+dlock_folder(supervise supervise lock)
+dlock_folder(store backend/common lock)
+dlock_folder(redis backend/redis store)
+dlock_folder(backend backend redis)
+dlock_folder(cli cli naming supervise backend)
+
+# spdlog and fmt are compiled in: loading them as shared libraries takes a fifth of a run.
+target_include_directories(dlock_base SYSTEM PRIVATE
+  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(dlock_base PRIVATE FMT_HEADER_ONLY
+  $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(dlock_base PUBLIC Threads::Threads)
+target_include_directories(dlock_os SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
+target_link_libraries(dlock_os PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(dlock_naming PRIVATE nlohmann_json::nlohmann_json)
+target_include_directories(dlock_redis SYSTEM PRIVATE ${HIREDIS_INCLUDE_DIR} ${OPENSSL_INCLUDE_DIR})
+target_link_libraries(dlock_redis PRIVATE ${hiredis})
+target_include_directories(dlock_cli SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
+target_link_libraries(dlock_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_definitions(dlock_cli PRIVATE DLOCK_VERSION="${PROJECT_VERSION}")
+
+include(backend/redis/lua/embed.cmake)
+
+add_executable(dlock main.cpp)
+target_link_libraries(dlock PRIVATE dlock_cli)
+set_target_properties(dlock PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(DLOCK_STATIC AND NOT DLOCK_SANITIZE)
+  target_link_options(dlock PRIVATE -static-libstdc++ -static-libgcc)
+endif()

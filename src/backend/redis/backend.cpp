@@ -1,0 +1,195 @@
+#include "backend/redis/backend.hpp"
+
+#include "backend/redis/diagnosis.hpp"
+#include "backend/redis/errors.hpp"
+#include "backend/redis/keys.hpp"
+#include "backend/redis/listening.hpp"
+#include "backend/redis/replication.hpp"
+#include "backend/redis/survey.hpp"
+
+#include <unistd.h>
+
+namespace dlock::redis {
+
+namespace {
+
+// A restart may hide behind a broken connection; the old holder retries three times as often.
+constexpr Duration k_settle_after_breakage = 300ms;
+constexpr Duration k_polling_interval = 50ms;
+constexpr Duration k_check_interval = 900ms;
+// A Java reader's renewal can cut a read lock's life to Redisson's default watchdog time-out.
+constexpr Duration k_longest_read_trust = 30s;
+
+// Orders the requests of one host, across processes.
+int64_t next_serial() {
+  return now().time_since_epoch() / 1us;
+}
+
+Duration trusted_lease(const Claim& claim) {
+  return claim.type.access == Access::shared ? std::min(claim.lease, k_longest_read_trust)
+                                             : claim.lease;
+}
+
+class RedisBackend final : public Backend {
+public:
+  explicit RedisBackend(const StoreOptions& options)
+      : m_router(Settings::read(options)), m_timeout(options.timeout) {}
+
+  Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
+    Wait& wait = m_waits[claim.key + claim.owner];
+    const Server* const server = m_router.connected(claim.key);
+    const bool listening = server != nullptr &&
+                           server->channels.contains(Keys(claim.key).private_channel(claim.owner));
+    const Reply reply = m_router.run(Request("acquire", claim)
+                                         .with("serial", next_serial())
+                                         .flag("queue", if_busy == IfBusy::queue)
+                                         .with("ticket", wait.ticket)
+                                         .flag("listening", listening)
+                                         .flag("public", wait.is_lookout)
+                                         .flag("summoned", wait.summoned),
+                                     deadline, [&](Server& granter, const Reply& answer) {
+                                       if (answer["result"].text == "granted") {
+                                         await_replication(m_router, granter, answer, deadline);
+                                       }
+                                     });
+    wait = {.ticket = reply["ticket"].text,
+            .retry_at = now() + Duration(reply["retry_in"].integer),
+            .is_lookout = static_cast<bool>(reply["public"])};
+    return read_attempt(claim, reply);
+  }
+
+  void await_change(const Claim& claim, const Deadline& deadline) override {
+    Wait& wait = m_waits[claim.key + claim.owner];
+    Server* const server = m_router.connected(claim.key);
+    const Keys keys(claim.key);
+    Strings channels = wait.is_lookout ? keys.public_channels() : Strings();
+    channels.insert(channels.begin(), keys.private_channel(claim.owner));
+    if (server == nullptr ||
+        subscribe(m_router, *server, channels, deadline.within(m_timeout / 2))) {
+      return;
+    }
+    const Instant until = server->listener ? k_never : now() + k_polling_interval;
+    const Strings heard =
+        await_messages({server}, deadline.no_later_than(std::min(wait.retry_at, until)));
+    wait.summoned = std::ranges::count(heard, channels.front()) > 0;
+  }
+
+  Renewal renew(const Claim& claim, const Deadline& deadline) override {
+    const Reply reply =
+        m_router.run(Request("renew", claim), deadline, [&](Server& server, const Reply& answer) {
+          if (answer["standing"].text == "held") {
+            await_replication(m_router, server, answer, deadline);
+          }
+        });
+    return {read_standing(claim, reply), trusted_lease(claim)};
+  }
+
+  Standing check(const Claim& claim, const Deadline& deadline) override {
+    const Reply reply = m_router.run(Request("check", claim), deadline);
+    // Every sharer's renewal alerts all the others, so a crowd of them looks less often.
+    m_next_look = now() + std::min(Duration(reply["sharers"].integer), k_check_interval);
+    return read_standing(claim, reply);
+  }
+
+  void await_threat(std::span<const Claim> claims, const Deadline& deadline) override {
+    std::vector<Server*> servers;
+    for (const Claim& claim : claims) {
+      Server* const server = m_router.connected(claim.key);
+      if (server == nullptr || track_keys(m_router, *server, deadline.within(m_timeout / 2))) {
+        return;
+      }
+      if (std::ranges::count(servers, server) == 0) {
+        servers.push_back(server);
+      }
+    }
+    if (!await_messages(servers, deadline.within(k_check_interval)).empty()) {
+      os::sleep_until(deadline.no_later_than(m_next_look));
+    }
+  }
+
+  bool release(const Claim& claim, const Outcome& outcome, const Deadline& deadline) override {
+    m_waits.erase(claim.key + claim.owner);
+    const Reply reply = m_router.run(Request("release", claim)
+                                         .with("serial", next_serial())
+                                         .with("caller", cat(m_identity, "-", getpid()))
+                                         .with("outcome", std::string(name_of(outcome.ending)))
+                                         .with("status", outcome.exit_status)
+                                         .with("waited", outcome.waited)
+                                         .flag("used_turn", outcome.used_its_turn())
+                                         .flag("tree_killed", outcome.tree_killed),
+                                     deadline);
+    return static_cast<bool>(reply["held"]);
+  }
+
+  LockState inspect(const std::string& key, const Deadline& deadline) override {
+    return read_lock_state(key, m_router.run(Request("inspect", key), deadline, {}, k_large_reply));
+  }
+
+  std::vector<LockState> survey(const Survey& survey, Duration patience) override {
+    return survey_locks(m_router, survey, patience);
+  }
+
+  LockState revoke(const std::string& key, const Deadline& deadline) override {
+    return read_lock_state(key, m_router.run(Request("revoke", key), deadline, {}, k_large_reply));
+  }
+
+  std::vector<Finding> diagnose(const std::string& prefix, const Deadline& deadline) override {
+    return diagnose_servers(m_router, prefix, deadline);
+  }
+
+private:
+  // What the last attempt said about waiting.
+  struct Wait {
+    std::string ticket;
+    Instant retry_at;
+    bool is_lookout = false; // it listens for Java's releases on behalf of its lane
+    bool summoned = false;
+  };
+
+  Attempt read_attempt(const Claim& claim, const Reply& reply) {
+    const std::string& result = reply["result"].text;
+    if (const auto token = reply["token"].number(); token && result == "granted") {
+      const Duration settle = m_router.take_breakage() ? k_settle_after_breakage : 0ms;
+      return Grant{*token, reply["slot"].number(), trusted_lease(claim),
+                   std::max(settle, Duration(reply["settle"].integer))};
+    }
+    if (result == "busy") {
+      const StoreTime time(Duration(reply["now"].integer));
+      return Busy{time,
+                  reply["holder"] ? std::optional(read_party(reply["holder"], time)) : std::nullopt,
+                  reply["holders"].integer, reply["place"].integer};
+    }
+    if (result == "deduplicated") {
+      return Deduplicated();
+    }
+    throw not_the_scripts(claim);
+  }
+
+  Standing read_standing(const Claim& claim, const Reply& reply) {
+    const std::string& standing = reply["standing"].text;
+    if (standing.empty()) {
+      throw not_the_scripts(claim);
+    }
+    return standing == "held"      ? Standing::held
+           : standing == "revoked" ? Standing::revoked
+                                   : Standing::lost;
+  }
+
+  Error not_the_scripts(const Claim& claim) {
+    return foreign_reply_error(m_router.connected(claim.key)->commands.address());
+  }
+
+  Router m_router;
+  Duration m_timeout;
+  int64_t m_identity = next_serial();
+  std::map<std::string, Wait> m_waits;
+  Instant m_next_look;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> open(const StoreOptions& options) {
+  return std::make_unique<RedisBackend>(options);
+}
+
+} // namespace dlock::redis

@@ -1,0 +1,209 @@
+-- What the client must know of the server before it trusts a grant or a renewal.
+local function describe_server(reply)
+  local replication = info('replication')
+  if string.find(replication, 'role:slave', 1, true) then
+    error('READONLY this server is a replica', 0)
+  end
+  reply.replicas = tonumber(string.match(replication, 'connected_slaves:(%d+)'))
+  reply.replicas_online = select(2, string.gsub(replication, 'state=online', ''))
+  reply.cluster = in_cluster() and 1 or 0
+  return reply
+end
+
+local function granted(reply, hold, settle_until)
+  local uptime = tonumber(string.match(info('server'), 'uptime_in_seconds:(%d+)'))
+  reply.result = 'granted'
+  reply.token = hold.token
+  reply.slot = hold.slot
+  -- Uptime is a difference of whole seconds, so 2 can mean barely more than 1.
+  reply.settle = uptime and uptime <= 2 and k_settle or math.max(settle_until - now, 0)
+  return reply
+end
+
+local function require_matching_kind()
+  local kind = require_kind()
+  if kind == 'semaphore' and (request.permits or owns_semaphore()) then
+    reclaim_permits()
+    kind = stored_kind()
+  end
+  if kind == 'lock' and request.permits then
+    refuse('is held as a lock, so it cannot be a semaphore too; choose another name')
+  elseif kind == 'semaphore' and not request.permits then
+    refuse('is a semaphore, so it cannot be a lock too; give --permits, or choose another name')
+  elseif kind == 'semaphore' then
+    local size = free_permits() + call('zcard', key.permits)
+    if size ~= amount('permits') then
+      refuse('is a semaphore of ' .. size .. ' permits, not ' .. request.permits
+        .. '; use the same --permits everywhere')
+    end
+  end
+  return kind
+end
+
+-- The innermost of the caller's ancestors that holds this lock, and the set of all that do.
+local function enclosing_hold()
+  local parent, lineage = nil, {}
+  for owner in string.gmatch(request.ancestors or '', '[^,]+') do
+    local hold = load_record(key.holds, owner)
+    if hold and not hold.finished and not hold.revoked and is_intact(hold) then
+      parent, lineage[owner] = hold, true
+    end
+  end
+  if parent and parent.type == 'read' and request.access == 'exclusive' then
+    refuse('is held for reading by the job around this one, so it cannot be taken for writing; '
+      .. 'take it for writing outside')
+  end
+  return parent, lineage
+end
+
+local function blocking_sibling(parent, lineage)
+  for _, other in ipairs(all_holds()) do
+    local shares = other.type == 'read' and request.type == 'read'
+    if other.field == parent.field and other.expires > now and not lineage[other.owner]
+        and not shares then
+      return other
+    end
+  end
+end
+
+local function admits(kind, parent, ticket)
+  if request.access == 'permit' then
+    return (free_permits() or amount('permits') - call('zcount', key.permits, now + 1, '+inf')) > 0
+  elseif request.access == 'exclusive' then
+    return kind == 'none' and (not request.fair or is_fair_turn())
+  elseif kind ~= 'none' and call('hget', key.lock, 'mode') ~= 'read' then
+    return false
+  end
+  -- A nested reader must not wait for a writer that waits for the reader around it.
+  local _, writer_ticket = first_waiter(key.exclusive_lane)
+  return parent ~= nil or not writer_ticket or writer_ticket > (ticket or now_us)
+end
+
+local function lowest_free_slot(holds)
+  local taken, slot = {}, 0
+  for _, hold in ipairs(holds) do
+    taken[hold.slot or -1] = true
+  end
+  while taken[slot] do
+    slot = slot + 1
+  end
+  return slot
+end
+
+-- Tokens follow the clock, so they keep rising when the last one is lost.
+local function next_token()
+  local last = tonumber(call('hget', key.state, 'token')) or 0
+  if request.fenced then
+    local counter = tonumber(call('get', key.counter) or 0)
+    if not counter or counter >= 2 ^ 53 - 1 then
+      refuse('has a fencing counter that is not a number below 2^53; delete ' .. key.counter)
+    end
+    last = math.max(last, counter)
+  end
+  return whole(math.max(last + 1, now_us))
+end
+
+local function take(kind, parent)
+  local hold = new_hold()
+  if parent and parent.layout ~= 'shared' then
+    -- The same token, so that the job around this one can go on using its own.
+    hold.layout, hold.field = parent.layout, parent.field
+    hold.token, hold.slot = parent.token, parent.slot
+  else
+    hold.token = next_token()
+    call('hset', key.state, 'token', hold.token)
+    keep_until(key.state, now + math.max(amount('lease'), hold.history))
+    if request.fenced then
+      call('set', key.counter, hold.token)
+    end
+    local others = (kind == 'none' or request.permits) and drop_broken_holds()
+    hold.slot = request.permits and lowest_free_slot(others)
+    if request.permits and kind == 'none' then
+      create_semaphore(amount('permits'))
+    end
+    layouts[hold.layout].add(hold.field)
+  end
+  extend_hold(hold)
+  count(hold.history, { acquired = 1 })
+  return hold
+end
+
+local function time_to_expiry(kind, sibling)
+  if sibling then
+    return sibling.expires - now
+  elseif kind == 'semaphore' then
+    return (select(2, waiter_at(key.permits, 0)) or math.huge) - now
+  end
+  local left = call('pttl', key.lock)
+  -- Free, but promised to a waiter that may never come.
+  return left == -2 and 200 or left == -1 and math.huge or left
+end
+
+local function busy(kind, sibling, waiter)
+  local holders = sibling and { sibling } or list_holders(kind, request.queue)
+  local reply = { result = 'busy', now = now, holder = holders[1], holders = #holders }
+  if not request.queue then
+    count(amount('history'), { busy = 1 })
+    if leave_queue(waiter) then
+      wake_next()
+    end
+    return reply
+  end
+  local lane = sibling and 'nested' or request.access == 'exclusive' and 'exclusive' or 'shared'
+  reply.place, reply.ticket, reply.retry_in = stay_queued(lane, waiter)
+  if request.fair and not sibling then
+    stay_in_fair_queue(reply.retry_in)
+  end
+  -- Expiry is silent and Java wakes nobody of ours, so the first in a lane watches for both.
+  if reply.place == 1 or kind == 'none' and reply.retry_in == k_heartbeat then
+    reply.retry_in = math.max(math.min(reply.retry_in, time_to_expiry(kind, sibling) + 1), 1)
+  end
+  reply.public = reply.place == 1 and #holders > 0 and not holders[#holders].since
+  reply.cluster = in_cluster() and 1 or 0
+  return reply
+end
+
+function operations.acquire()
+  local receipt = call('get', key.receipt)
+  if receipt and tonumber(string.match(receipt, '^%d+')) > amount('serial') then
+    refuse('was released before this request arrived')
+  end
+  -- A write, so that a replica or a full server fails here instead of reporting the lock busy.
+  call('set', key.receipt, '0', 'px', 1, 'xx')
+  if receipt then
+    call('del', key.receipt)
+  end
+  local kind = require_matching_kind()
+  local hold = kind ~= 'none' and own_hold()
+  local waiter = load_record(key.waiters, request.owner)
+  local reply = {}
+  if hold and is_intact(hold) then
+    describe_server(reply)
+    hold.token = hold.token or call('hget', key.state, 'token') or next_token()
+    extend_hold(hold)
+  elseif request.dedupe and (tonumber(call('hget', key.state, 'dedupe_until')) or 0) > now then
+    count(amount('history'), { deduplicated = 1 })
+    if leave_queue(waiter) then
+      wake_next()
+    end
+    return { result = 'deduplicated' }
+  else
+    local parent, lineage = enclosing_hold()
+    local enters = parent and parent.layout ~= 'shared'
+    local sibling = enters and blocking_sibling(parent, lineage)
+    local ticket = tonumber(waiter and waiter.ticket or request.ticket)
+    if request.fair and ticket and not parent then
+      restore_fair_place(ticket)
+    end
+    if sibling or not enters and not admits(kind, parent, ticket) then
+      return busy(kind, sibling, waiter)
+    end
+    describe_server(reply)
+    hold = take(kind, parent)
+    -- A waiter that no release of ours woke was the lookout, and hands that task on.
+    if leave_queue(waiter) and (not request.summoned or request.public) then
+      wake_next()
+    end
+  end
+  return granted(reply, hold, tonumber(call('hget', key.state, 'settle_until')) or 0)
+end

@@ -1,0 +1,19 @@
+# Joins the Lua files into one script, in a header with its SHA-1. Every run sends the script, so
+# comments and indentation stay behind.
+set(script "")
+foreach(part prelude layouts history holds holders queue fair acquire renew release inspect main)
+  set(path ${CMAKE_CURRENT_LIST_DIR}/${part}.lua)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  string(APPEND script "\n${text}")
+endforeach()
+string(REGEX REPLACE "\n *--[^\n]*" "" script "${script}")
+string(REGEX REPLACE "\n[ \n]+" "\n" script "${script}")
+string(SHA1 script_sha1 "${script}")
+file(CONFIGURE OUTPUT generated/lock_script.hpp @ONLY CONTENT [[
+#pragma once
+#include <string_view>
+constexpr std::string_view k_script = R"lua(@script@)lua";
+constexpr std::string_view k_script_sha1 = "@script_sha1@";
+]])
+target_include_directories(dlock_redis PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,0 +1,85 @@
+-- dlock's record of each hold. Nested runs share the field of the outermost, which stays in
+-- Redisson's key for as long as any of their records is live.
+
+-- How long a holder needs to notice that its lock is gone, and to kill its job.
+local k_settle = 300
+
+local function is_intact(hold)
+  return hold.expires > now and layouts[hold.layout].is_live(hold.field)
+end
+
+local function all_holds()
+  local holds = {}
+  for i, text in ipairs(call('hvals', key.holds)) do
+    holds[i] = cjson.decode(text)
+  end
+  return holds
+end
+
+local function save_hold(hold)
+  call('hset', key.holds, hold.owner, cjson.encode(hold))
+  -- A running hold's record outlasts it, so that a holder that vanished reaches the history.
+  keep_until(key.holds, hold.expires + (hold.finished and 0 or hold.history))
+end
+
+local function new_hold()
+  return {
+    owner = request.owner, type = request.type, layout = request.access,
+    field = request.type == 'write' and request.owner .. ':write' or request.owner,
+    host = request.host, pid = amount('pid'), command = request.command,
+    ancestors = request.ancestors, history = amount('history'),
+    since = now, expires = now + 1, kept_until = now + amount('min_hold'),
+  }
+end
+
+-- Redisson's key decides who holds the lock, so a record that was evicted is made anew.
+local function own_hold()
+  local hold = load_record(key.holds, request.owner)
+  if hold then
+    return hold
+  end
+  hold = new_hold()
+  hold.kept_until = now
+  return is_intact(hold) and call('exists', key.receipt) == 0 and hold or nil
+end
+
+local function extend_hold(hold)
+  hold.leased_until = math.max(hold.leased_until or 0, now + amount('lease'))
+  hold.expires = math.max(hold.leased_until, hold.kept_until)
+  hold.note = request.note
+  layouts[hold.layout].extend(hold.field, hold.expires)
+  save_hold(hold)
+end
+
+-- After a record was removed or shortened, lets its field last only as long as the records do.
+local function trim_field(hold)
+  local last
+  -- Readers share no field, and there can be a great many of them.
+  local records = hold.layout == 'shared' and { load_record(key.holds, hold.owner) or nil }
+  for _, other in ipairs(records or all_holds()) do
+    if other.field == hold.field and other.expires > (last or now) then
+      last = other.expires
+    end
+  end
+  layouts[hold.layout].cut(hold.field, last)
+end
+
+-- Returns the records that are still good.
+local function drop_broken_holds()
+  local kept = {}
+  for _, hold in ipairs(all_holds()) do
+    if is_intact(hold) then
+      kept[#kept + 1] = hold
+    else
+      call('hdel', key.holds, hold.owner)
+      if not hold.finished then
+        remember_run(hold, 'lost', math.min(now, hold.expires), nil, 0)
+      end
+      -- Its key was deleted under it, and it has not yet said that its job is gone.
+      if not hold.finished and hold.expires > now then
+        call('hset', key.state, 'settle_until', whole(now + k_settle))
+      end
+    end
+  end
+  return kept
+end

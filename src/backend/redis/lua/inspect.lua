@@ -1,0 +1,76 @@
+local function list_waiters()
+  local waiters, listed = {}, {}
+  for _, owner in ipairs(call('lrange', key.fair_queue, 0, -1)) do
+    listed[owner] = true
+    waiters[#waiters + 1] = live_waiter(owner)
+      or not is_ours(owner) and { owner = owner, type = 'fair' } or nil
+  end
+  local others = {}
+  for _, text in ipairs(call('hvals', key.waiters)) do
+    local waiter = cjson.decode(text)
+    others[#others + 1] = waiter.expires > now and not listed[waiter.owner] and waiter or nil
+  end
+  table.sort(others, function(a, b) return tonumber(a.ticket) < tonumber(b.ticket) end)
+  for _, waiter in ipairs(others) do
+    waiters[#waiters + 1] = waiter
+  end
+  return waiters
+end
+
+local function describe_lock(kind)
+  local reply = { now = now, holders = list_holders(kind), waiters = list_waiters(), history = {} }
+  reply.permits = kind == 'semaphore' and free_permits() + call('zcard', key.permits)
+  reply.state = call('hgetall', key.state)
+  for i, text in ipairs(request.surveying and {} or call('lrange', key.history, 0, -1)) do
+    reply.history[i] = cjson.decode(text)
+  end
+  return reply
+end
+
+function operations.inspect()
+  return describe_lock(request.surveying and (stored_kind() or 'none') or require_kind())
+end
+
+local function is_redisson_owner(holder)
+  return holder.layout == 'permit' or is_ours(holder.owner)
+    or string.match(holder.owner, '^%x+%-%x+%-%x+%-%x+%-%x+:%d+$')
+end
+
+local function delete_foreign_hold(holder)
+  if holder.layout == 'shared' then
+    for number = 2, math.min(tonumber(call('hget', key.lock, holder.field)) or 0, 1000) do
+      call('del', read_marker(holder.field, number))
+    end
+  end
+  layouts[holder.layout].cut(holder.field)
+  if holder.layout == 'shared' then
+    call('hdel', key.lock, holder.field)
+  end
+end
+
+function operations.revoke()
+  require_primary()
+  local before = describe_lock(require_kind())
+  for _, holder in ipairs(before.holders) do
+    if not is_redisson_owner(holder) then
+      refuse('has a field that no lock client wrote, so it was left alone; check the name')
+    end
+  end
+  call('hdel', key.state, 'dedupe_until')
+  for _, holder in ipairs(before.holders) do
+    local hold = holder.since and load_record(key.holds, holder.owner)
+    if hold and not hold.finished then
+      -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
+      hold.revoked, hold.expires = true, hold.leased_until + 1
+      save_hold(hold)
+      trim_field(hold)
+    elseif hold then
+      call('hdel', key.holds, hold.owner)
+      trim_field(hold)
+    elseif not is_ours(holder.owner) then
+      delete_foreign_hold(holder)
+    end
+  end
+  wake_next()
+  return before
+end

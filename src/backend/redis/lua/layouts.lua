@@ -1,0 +1,156 @@
+-- The three ways in which Redisson stores a hold. Each layout can tell whether a field is present
+-- and live, add it, extend it, and cut it short to a time or, given none, remove it.
+
+local layouts = { exclusive = {}, shared = {}, permit = {} }
+
+local function has_field(field)
+  return try('hexists', key.lock, field) == 1
+end
+
+-- Java's reentrant and read/write locks listen on different channels.
+local function delete_lock(read_write_message)
+  call('del', key.lock)
+  publish('redisson_lock__channel:' .. request.tag, 0)
+  publish('redisson_rwlock:' .. request.tag, read_write_message)
+end
+
+layouts.exclusive.is_live = has_field
+
+-- Without `mode`, Java's read and write locks would take the hash for a free one.
+function layouts.exclusive.add(field)
+  call('hset', key.lock, 'mode', 'write', field, 1)
+end
+
+function layouts.exclusive.extend(_, time)
+  keep_until(key.lock, time)
+end
+
+function layouts.exclusive.cut(field, time)
+  if not has_field(field) then
+    return
+  elseif time then
+    call('pexpireat', key.lock, whole(time))
+  else
+    delete_lock(1)
+  end
+end
+
+local function read_marker(field, number)
+  return request.tag .. ':' .. field .. ':rwlock_timeout:' .. (number or 1)
+end
+
+local function read_lease_left(field, count)
+  local left = 0
+  for number = 1, math.min(tonumber(count) or 0, 1000) do
+    left = math.max(left, call('pttl', read_marker(field, number)))
+  end
+  return left
+end
+
+function layouts.shared.is_live(field)
+  return has_field(field) and call('exists', read_marker(field)) == 1
+end
+
+function layouts.shared.add(field)
+  call('hset', key.lock, 'mode', 'read', field, 1)
+  call('set', read_marker(field), 1)
+end
+
+function layouts.shared.extend(field, time)
+  keep_until(read_marker(field), time)
+  keep_until(key.lock, time)
+end
+
+function layouts.shared.cut(field, time)
+  call('pexpireat', read_marker(field), whole(time or 1))
+  if not has_field(field) then
+    return
+  end
+  local longest = 0
+  local fields = call('hgetall', key.lock)
+  for i = 1, #fields, 2 do
+    local left = read_lease_left(fields[i], fields[i + 1])
+    if left == 0 and is_ours(fields[i]) then
+      call('hdel', key.lock, fields[i])
+    end
+    longest = math.max(longest, left)
+  end
+  if longest > 0 then
+    call('pexpire', key.lock, whole(longest))
+  else
+    delete_lock(0)
+  end
+end
+
+-- How long a semaphore that dlock created outlives its permits, in case Java has joined unseen.
+local k_counter_slack = 24 * 3600 * 1000
+
+local function free_permits()
+  return tonumber(try('get', key.lock))
+end
+
+local function owns_semaphore()
+  return call('pttl', key.lock) > 0 and call('hexists', key.state, 'semaphore') == 1
+end
+
+local function create_semaphore(size)
+  call('set', key.lock, size - call('zcard', key.permits), 'px', whole(k_counter_slack))
+  call('hset', key.state, 'semaphore', 1)
+end
+
+-- A semaphore of ours goes with its last permit. One that Java is seen to use becomes Java's.
+local function tidy_semaphore()
+  if not owns_semaphore() then
+    return
+  end
+  local members = call('zrange', key.permits, 0, 15)
+  if #members == 0 then
+    call('del', key.lock)
+    call('hdel', key.state, 'semaphore')
+  end
+  for _, member in ipairs(members) do
+    if not is_ours(member) then
+      call('persist', key.lock)
+      call('persist', key.permits)
+      return call('hdel', key.state, 'semaphore')
+    end
+  end
+end
+
+local function return_permits(count)
+  if count > 0 and free_permits() then
+    publish('redisson_sc:' .. request.tag, math.max(call('incrby', key.lock, count), 0))
+  end
+end
+
+local function reclaim_permits()
+  return_permits(call('zremrangebyscore', key.permits, '-inf', whole(now)))
+  tidy_semaphore()
+end
+
+function layouts.permit.is_live(member)
+  return free_permits() ~= nil and (tonumber(call('zscore', key.permits, member)) or 0) > now
+end
+
+function layouts.permit.add(member)
+  call('decr', key.lock)
+  call('zadd', key.permits, whole(now), member)
+end
+
+function layouts.permit.extend(member, time)
+  call('zadd', key.permits, 'xx', 'gt', whole(time), member)
+  if owns_semaphore() then
+    for _, name in ipairs({ key.lock, key.permits, key.state }) do
+      keep_until(name, time + k_counter_slack)
+    end
+  end
+end
+
+function layouts.permit.cut(member, time)
+  if time then
+    call('zadd', key.permits, 'xx', whole(time), member)
+  else
+    return_permits(call('zrem', key.permits, member))
+    reclaim_permits()
+  end
+end

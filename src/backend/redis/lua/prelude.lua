@@ -1,0 +1,87 @@
+-- The files of this folder are joined into one script, in the order that embed.cmake gives.
+-- ARGV is a list of names and values; the reply has the same form.
+
+-- In the order of Keys::all().
+local key = {
+  lock = KEYS[1],
+  holds = KEYS[2],
+  state = KEYS[3],
+  history = KEYS[4],
+  waiters = KEYS[5],
+  exclusive_lane = KEYS[6],
+  shared_lane = KEYS[7],
+  nested_lane = KEYS[8],
+  receipt = KEYS[9],
+  fair_queue = KEYS[10],
+  fair_deadlines = KEYS[11],
+  counter = KEYS[12],
+  permits = KEYS[13],
+}
+
+local request = {}
+for i = 1, #ARGV, 2 do
+  request[ARGV[i]] = ARGV[i + 1]
+end
+
+local operations = {}
+local try = redis.pcall
+local now, now_us
+
+local function failed(reply)
+  return type(reply) == 'table' and reply.err
+end
+
+-- Unlike redis.call, this names the command, which an operator needs to mend an ACL.
+local function call(command, ...)
+  local reply = try(command, ...)
+  if failed(reply) then
+    error(reply.err .. ' (in ' .. command .. ')', 0)
+  end
+  return reply
+end
+
+local function refuse(reason)
+  error('DLOCK ' .. reason, 0)
+end
+
+-- Lua would write a large number as 1.79e+15.
+local function whole(number)
+  return string.format('%.0f', number)
+end
+
+local function amount(name)
+  return tonumber(request[name]) or 0
+end
+
+local function is_ours(owner)
+  return string.sub(owner, 1, 6) == 'dlock-'
+end
+
+local function keep_until(name, time)
+  local left = call('pttl', name)
+  if left == -1 or (left >= 0 and now + left < time) then
+    call('pexpireat', name, whole(time))
+  end
+end
+
+local function load_record(name, field)
+  local text = call('hget', name, field)
+  return text and cjson.decode(text)
+end
+
+-- Empty where INFO is denied.
+local function info(section)
+  local text = try('info', section)
+  return type(text) == 'string' and text or ''
+end
+
+local function in_cluster()
+  request.cluster = request.cluster or string.match(info('cluster'), 'cluster_enabled:(%d)') or '0'
+  return request.cluster == '1'
+end
+
+-- Java listens on sharded channels in a cluster. A denied publish must not fail the script.
+local function publish(channel, message)
+  local heard = tonumber(try('publish', channel, message)) or 1
+  return heard + (in_cluster() and tonumber(try('spublish', channel, message)) or 0) > 0
+end

@@ -1,0 +1,128 @@
+-- dlock's waiters. Each has a record that its attempts keep alive, and a ticket in one of three
+-- lanes: exclusive, shared (readers and permits), and nested runs waiting for a sibling.
+
+local k_heartbeat = 800
+local k_slowest_heartbeat = 5000
+local k_heartbeat_slack = 1600
+local k_queue_lifetime = 10000
+
+local function live_waiter(owner)
+  local waiter = load_record(key.waiters, owner)
+  return waiter and waiter.expires > now and waiter
+end
+
+local function private_channel(owner)
+  return 'redisson_lock__channel:' .. request.tag .. ':' .. owner
+end
+
+local function leave_fair_queue(owner)
+  call('zrem', key.fair_deadlines, owner)
+  call('lrem', key.fair_queue, 1, owner)
+end
+
+local function drop_waiter(owner)
+  local waiter = load_record(key.waiters, owner)
+  call('hdel', key.waiters, owner)
+  for _, lane in ipairs(waiter and { waiter.lane } or { 'exclusive', 'shared', 'nested' }) do
+    call('zrem', key[lane .. '_lane'], owner)
+  end
+  if not waiter or waiter.type == 'fair' then
+    leave_fair_queue(owner)
+  end
+end
+
+-- Wakes a waiter, or drops it and returns false if it is dead. One that was killed has lost its
+-- subscription long before its heartbeat runs out.
+local function summon(owner)
+  local waiter = live_waiter(owner)
+  if waiter and (try('publish', private_channel(owner), 0) ~= 0 or not waiter.listening) then
+    return true
+  end
+  drop_waiter(owner)
+  return false
+end
+
+local function waiter_at(lane, index)
+  local entry = call('zrange', lane, index, index, 'withscores')
+  return entry[1], tonumber(entry[2])
+end
+
+local function first_waiter(lane)
+  while true do
+    local owner, ticket = waiter_at(lane, 0)
+    local waiter = owner and live_waiter(owner)
+    if waiter or not owner then
+      return owner, ticket, waiter
+    end
+    drop_waiter(owner)
+    call('zrem', lane, owner)
+  end
+end
+
+local function wake_lane(lane, most, before)
+  local woken = 0
+  while woken < most do
+    local owner, ticket = waiter_at(lane, woken)
+    if not owner or (before and ticket > before) then
+      break
+    elseif summon(owner) then
+      woken = woken + 1
+    else
+      call('zrem', lane, owner)
+    end
+  end
+  return woken
+end
+
+-- Wakes whoever is next: one writer, or the readers ahead of it, or a waiter for each free permit.
+local function wake_next()
+  if call('exists', key.waiters) == 1 then
+    wake_lane(key.nested_lane, math.huge)
+    local _, _, sharer = first_waiter(key.shared_lane)
+    local most = sharer and sharer.permits and math.max(free_permits() or sharer.permits, 1)
+    repeat
+      local writer, ticket = first_waiter(key.exclusive_lane)
+      local woke_sharers = sharer and wake_lane(key.shared_lane, most or math.huge, ticket) > 0
+    until woke_sharers or not writer or summon(writer)
+  end
+  local head = call('lindex', key.fair_queue, 0)
+  while head and is_ours(head) and not live_waiter(head) do
+    drop_waiter(head)
+    leave_fair_queue(head)
+    head = call('lindex', key.fair_queue, 0)
+  end
+  if head and not is_ours(head) then
+    publish(private_channel(head), 0)
+  end
+end
+
+-- Joins the lane, or stays in it. Returns the place from 1, the ticket, and when to come again.
+local function stay_queued(lane, previous)
+  local name = key[lane .. '_lane']
+  local ticket = previous and previous.ticket or request.ticket or whole(now_us)
+  if previous and previous.lane ~= lane then
+    drop_waiter(request.owner)
+  end
+  call('zadd', name, ticket, request.owner)
+  local place = call('zrank', name, request.owner) + 1
+  -- Those far back come less often, so that a long queue does not swamp the server.
+  local heartbeat = math.min(math.max(place * 25, k_heartbeat), k_slowest_heartbeat)
+  call('hset', key.waiters, request.owner, cjson.encode({
+    owner = request.owner, type = request.type, lane = lane, ticket = ticket,
+    host = request.host, pid = amount('pid'), command = request.command,
+    permits = tonumber(request.permits), listening = request.listening,
+    since = math.floor(ticket / 1000), expires = now + heartbeat + k_heartbeat_slack,
+  }))
+  call('pexpire', name, k_queue_lifetime)
+  call('pexpire', key.waiters, k_queue_lifetime)
+  return place, ticket, heartbeat
+end
+
+-- Returns whether the waiter was the first of its lane, on whom the others relied.
+local function leave_queue(waiter)
+  local was_first = waiter and call('zrank', key[waiter.lane .. '_lane'], request.owner) == 0
+  if waiter or request.ticket then
+    drop_waiter(request.owner)
+  end
+  return was_first
+end

@@ -1,0 +1,56 @@
+local k_receipt_lifetime = 30000
+
+-- Runs nested in a job that was killed cannot release for themselves.
+local function drop_descendants(hold)
+  for _, other in ipairs(all_holds()) do
+    if other.host == hold.host and not other.finished
+        and string.find(other.ancestors or '', hold.owner, 1, true) then
+      call('hdel', key.holds, other.owner)
+      trim_field(other)
+    end
+  end
+end
+
+local function end_hold(hold, held)
+  local outcome = request.outcome
+  if outcome == 'cancelled' then
+    count(hold.history, { acquired = -1 })
+  else
+    local finished = outcome == 'ran' or outcome == 'failed'
+    remember_run(hold, finished and not held and 'lost' or outcome, now, amount('status'),
+      amount('waited'))
+  end
+  if held and outcome == 'ran' and request.dedupe then
+    call('hset', key.state, 'dedupe_until', whole(now + amount('dedupe')))
+    keep_until(key.state, now + amount('dedupe'))
+  end
+  if held and request.used_turn and hold.kept_until > now then
+    hold.finished, hold.expires, hold.note = true, hold.kept_until, nil
+    save_hold(hold)
+  else
+    call('hdel', key.holds, hold.owner)
+  end
+  if request.tree_killed then
+    drop_descendants(hold)
+  end
+  trim_field(hold)
+end
+
+-- The receipt answers a repeat of this release, and turns away an acquire that was delayed past it.
+function operations.release()
+  require_primary()
+  local receipt = call('get', key.receipt)
+  local hold = own_hold()
+  local held = receipt and string.match(receipt, ' (.*)') == request.caller
+  local ends = hold and not hold.finished
+  if ends then
+    held = is_intact(hold) and not hold.revoked
+    end_hold(hold, held)
+  end
+  if leave_queue(load_record(key.waiters, request.owner)) or ends then
+    wake_next()
+  end
+  call('set', key.receipt, request.serial .. ' ' .. (held and request.caller or ''), 'px',
+    k_receipt_lifetime)
+  return { held = held }
+end

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "backend/redis/script.hpp"
+#include "backend/redis/topology.hpp"
+
+#include <functional>
+#include <map>
+
+namespace dlock::redis {
+
+// An open connection to one server, and what has been learned through it.
+struct Server {
+  Connection commands;
+  bool has_script = false;
+  std::optional<bool> in_cluster;
+  size_t most_replicas = 0;
+
+  // A second connection, for subscriptions. It serves a wait, or else client tracking.
+  std::optional<Connection> listener;
+  std::set<std::string> channels;
+  bool tracking = false;
+  bool may_listen = true;
+  Instant track_again_at;
+};
+
+// Brings requests to the primary of their key.
+class Router {
+public:
+  explicit Router(Settings settings);
+  Router(const Router&) = delete;
+  Router& operator=(const Router&) = delete;
+
+  const Settings& settings() const { return m_settings; }
+  Topology& topology() { return *m_topology; }
+
+  // Runs the script, following redirects. `then` may go on talking to the server that answered.
+  // After a failure the connection is dropped, so the next call resolves and connects afresh.
+  using Sequel = std::function<void(Server&, const Reply&)>;
+  Reply run(const Request& request, const Deadline& deadline, const Sequel& then = {},
+            size_t limit = k_small_reply);
+
+  // The server that last answered for the key, if it is still connected.
+  Server* connected(const std::string& key);
+
+  Connection dial(const os::Address& address, const Deadline& deadline);
+
+  // Whether a connection has failed since the last call of this.
+  bool take_breakage();
+
+private:
+  Server& server_for(const std::string& key, const Deadline& deadline);
+  Reply evaluate(Server& server, Request request, const Deadline& deadline, size_t limit);
+  Reply run_on(Server& server, const Request& request, const Deadline& deadline, const Sequel& then,
+               size_t limit);
+
+  Settings m_settings;
+  Dialer m_dialer;
+  std::unique_ptr<Topology> m_topology;
+  std::map<os::Address, Server> m_servers;
+  std::map<std::string, os::Address> m_homes;
+  bool m_broke = false;
+  bool m_was_redirected = false;
+};
+
+} // namespace dlock::redis

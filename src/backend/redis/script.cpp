@@ -1,0 +1,127 @@
+#include "backend/redis/script.hpp"
+
+#include "backend/redis/keys.hpp"
+#include "lock_script.hpp"
+
+#include <array>
+
+namespace dlock::redis {
+
+namespace {
+
+Duration span(const Reply& reply) {
+  return Duration(reply.number().value_or(0));
+}
+
+std::optional<StoreTime> instant(const Reply& reply) {
+  return reply ? std::optional(StoreTime(span(reply))) : std::nullopt;
+}
+
+Counters read_counters(const Reply& state) {
+  const auto count = [&state](std::string_view name) { return state[name].number().value_or(0); };
+  return {.acquired = count("acquired"),
+          .busy = count("busy"),
+          .deduplicated = count("deduplicated"),
+          .finished = count("finished"),
+          .failed = count("failed"),
+          .lost = count("lost"),
+          .waited = span(state["waited"]),
+          .held = span(state["held"]),
+          .last_success = instant(state["last_success"])};
+}
+
+PastRun read_run(const Reply& run) {
+  return {.started = StoreTime(span(run["started"])),
+          .host = run["host"].text,
+          .command = run["command"].text,
+          .waited = span(run["waited"]),
+          .held = span(run["held"]),
+          .outcome = run["outcome"].text,
+          .exit_status = run["status"].number(),
+          .token = run["token"].number().value_or(0)};
+}
+
+} // namespace
+
+Request::Request(std::string_view operation, const std::string& key, const std::string& owner)
+    : m_key(key) {
+  const Keys keys(key);
+  m_words = keys.all(owner);
+  m_words.insert(m_words.begin(), cat(m_words.size()));
+  with("op", std::string(operation)).with("tag", keys.tag()).with("owner", owner);
+}
+
+Request::Request(std::string_view operation, const Claim& claim)
+    : Request(operation, claim.key, claim.owner) {
+  constexpr std::array k_access_names{"exclusive", "shared", "permit"};
+  with("type", std::string(claim.type.name))
+      .with("access", k_access_names.at(static_cast<size_t>(claim.type.access)))
+      .flag("fair", claim.type.in_arrival_order)
+      .flag("fenced", claim.type.keeps_counter)
+      .with("permits", claim.permits)
+      .with("ancestors", join(claim.ancestors, ","))
+      .with("lease", claim.lease)
+      .with("min_hold", claim.min_hold)
+      .with("dedupe", claim.dedupe)
+      .with("history", claim.history)
+      .with("host", claim.host)
+      .with("pid", claim.pid)
+      .with("command", claim.command)
+      .with("note", claim.note);
+}
+
+Request& Request::with(std::string_view name, std::string value) {
+  if (!value.empty()) {
+    m_words.emplace_back(name);
+    m_words.push_back(std::move(value));
+  }
+  return *this;
+}
+
+Request& Request::with(std::string_view name, int64_t value) {
+  return with(name, value == 0 ? "" : cat(value));
+}
+
+Strings Request::command(bool cached) const {
+  Strings words{cached ? "EVALSHA" : "EVAL", std::string(cached ? k_script_sha1 : k_script)};
+  words.insert(words.end(), m_words.begin(), m_words.end());
+  return words;
+}
+
+Party read_party(const Reply& reply, StoreTime time) {
+  const auto expires = reply["lane"] ? std::nullopt : instant(reply["expires"]);
+  return {.owner = reply["owner"].text,
+          .type = reply["type"].text,
+          .host = reply["host"].text,
+          .pid = reply["pid"].number().value_or(0),
+          .command = reply["command"].text,
+          .note = reply["note"].text,
+          .since = instant(reply["since"]),
+          .lease_left = expires ? std::optional(*expires - time) : std::nullopt,
+          .token = reply["token"].number(),
+          .slot = reply["slot"].number(),
+          .finished = static_cast<bool>(reply["finished"]),
+          .revoked = static_cast<bool>(reply["revoked"])};
+}
+
+LockState read_lock_state(const std::string& key, const Reply& reply) {
+  LockState state{.key = key,
+                  .time = StoreTime(span(reply["now"])),
+                  .permits = reply["permits"].number(),
+                  .counters = read_counters(reply["state"])};
+  for (const Reply& holder : reply["holders"].items) {
+    state.holders.push_back(read_party(holder, state.time));
+  }
+  for (const Reply& waiter : reply["waiters"].items) {
+    state.waiters.push_back(read_party(waiter, state.time));
+  }
+  for (const Reply& run : reply["history"].items) {
+    state.history.push_back(read_run(run));
+  }
+  if (const auto until = instant(reply["state"]["dedupe_until"]); until > state.time) {
+    state.dedupe_left = *until - state.time;
+  }
+  return state;
+}
+
+} // namespace dlock::redis

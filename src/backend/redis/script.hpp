@@ -1,0 +1,34 @@
+#pragma once
+
+#include "backend/redis/protocol.hpp"
+#include "lock/claim.hpp"
+#include "lock/lock_state.hpp"
+
+namespace dlock::redis {
+
+// One call of the script in lua/.
+class Request {
+public:
+  Request(std::string_view operation, const std::string& key, const std::string& owner = "");
+  Request(std::string_view operation, const Claim& claim);
+
+  // Zero, false and empty values are left out, which the script reads as nil.
+  Request& with(std::string_view name, std::string value);
+  Request& with(std::string_view name, int64_t value);
+  Request& with(std::string_view name, Duration value) { return with(name, value.count()); }
+  Request& flag(std::string_view name, bool value) { return with(name, value ? 1 : 0); }
+
+  const std::string& key() const { return m_key; }
+
+  // EVALSHA if the server is known to have the script, else EVAL: never a second round trip.
+  Strings command(bool cached) const;
+
+private:
+  std::string m_key;
+  Strings m_words;
+};
+
+Party read_party(const Reply& reply, StoreTime time);
+LockState read_lock_state(const std::string& key, const Reply& reply);
+
+} // namespace dlock::redis

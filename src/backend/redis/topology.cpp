@@ -1,0 +1,29 @@
+#include "backend/redis/topology.hpp"
+
+namespace dlock::redis {
+
+std::optional<os::Address> parse_node_address(std::string_view text, const os::Address& asked) {
+  const size_t colon = text.rfind(':');
+  const int64_t port =
+      colon == std::string_view::npos ? 0 : to_integer(text.substr(colon + 1)).value_or(0);
+  if (port < 1 || port > UINT16_MAX) {
+    return std::nullopt;
+  }
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) {
+    host = host.substr(1, host.size() - 2);
+  }
+  return os::Address{host.empty() ? asked.host : std::string(host), static_cast<int>(port)};
+}
+
+void add_once(Addresses& addresses, const os::Address& address) {
+  if (std::ranges::count(addresses, address) == 0) {
+    addresses.push_back(address);
+  }
+}
+
+void move_to_back(Addresses& addresses, const os::Address& address) {
+  std::ranges::stable_partition(addresses, [&](const os::Address& a) { return a != address; });
+}
+
+} // namespace dlock::redis

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backend/common/store_options.hpp"
+#include "lock/backend.hpp"
+
+namespace dlock {
+
+struct Store {
+  std::string_view name;
+  std::vector<std::string_view> schemes;
+  // Checks the options and contacts nothing.
+  std::unique_ptr<Backend> (*open)(const StoreOptions&);
+};
+
+const std::vector<Store>& stores();
+
+// Throws a usage Error for a URL that no store takes.
+std::unique_ptr<Backend> open_backend(const StoreOptions& options);
+
+} // namespace dlock

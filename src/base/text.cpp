@@ -1,0 +1,171 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <clocale>
+#include <cwchar>
+
+namespace dlock {
+
+namespace {
+
+bool is_printable_ascii(char c) {
+  return c >= ' ' && c <= '~';
+}
+
+struct Glyph {
+  size_t bytes = 0; // 0: invalid, or not for display
+  size_t columns = 0;
+};
+
+Glyph first_glyph(std::string_view text) {
+  if (is_printable_ascii(text.front())) {
+    return {1, 1};
+  }
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t previous = uselocale(utf8);
+  wchar_t character = 0;
+  std::mbstate_t state{};
+  const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
+  const int columns = length > 0 && length <= text.size() ? wcwidth(character) : -1;
+  uselocale(previous);
+  const bool reorders_text =
+      (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
+  return columns < 0 || reorders_text ? Glyph() : Glyph{length, static_cast<size_t>(columns)};
+}
+
+// The longest start of printable text that takes at most `columns`.
+Glyph measure(std::string_view text, size_t columns) {
+  Glyph total;
+  while (total.bytes < text.size()) {
+    const Glyph glyph = first_glyph(text.substr(total.bytes));
+    if (glyph.bytes == 0 || total.columns + glyph.columns > columns) {
+      break;
+    }
+    total = {total.bytes + glyph.bytes, total.columns + glyph.columns};
+  }
+  return total;
+}
+
+} // namespace
+
+std::string join(const Strings& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) {
+      text += separator;
+    }
+    text += part;
+  }
+  return text;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    parts.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  parts.push_back(text);
+  return parts;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view k_blanks = " \t\r\n";
+  const size_t first = text.find_first_not_of(k_blanks);
+  if (first == std::string_view::npos) {
+    return {};
+  }
+  return text.substr(first, text.find_last_not_of(k_blanks) - first + 1);
+}
+
+std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) {
+    if (c >= 'A' && c <= 'Z') {
+      c = static_cast<char>(c - 'A' + 'a');
+    }
+  }
+  return lower;
+}
+
+std::string to_hex(std::string_view bytes) {
+  constexpr std::string_view k_digits = "0123456789abcdef";
+  std::string hex;
+  for (const char c : bytes) {
+    const auto byte = static_cast<unsigned char>(c);
+    hex += k_digits[byte / 16];
+    hex += k_digits[byte % 16];
+  }
+  return hex;
+}
+
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  Cut parts = cut(text, from);
+  for (; parts.after; parts = cut(*parts.after, from)) {
+    result.append(parts.before).append(to);
+  }
+  return result.append(parts.before);
+}
+
+Cut cut(std::string_view text, std::string_view separator) {
+  const size_t at = text.find(separator);
+  if (at == std::string_view::npos) {
+    return {text, std::nullopt};
+  }
+  return {text.substr(0, at), text.substr(at + separator.size())};
+}
+
+std::optional<int64_t> to_integer(std::string_view text) {
+  int64_t value = 0;
+  const char* const last = text.data() + text.size();
+  const auto [end, problem] = std::from_chars(text.data(), last, value);
+  if (problem != std::errc() || end != last) {
+    return std::nullopt;
+  }
+  return value;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const size_t length = first_glyph(text).bytes;
+    if (length == 0) {
+      shown += "\\x" + to_hex(text.substr(0, 1));
+    } else {
+      shown += text.substr(0, length);
+    }
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return shown;
+}
+
+size_t display_width(std::string_view text) {
+  return measure(text, SIZE_MAX).columns;
+}
+
+std::string fit(std::string_view text, size_t columns) {
+  constexpr std::string_view k_ellipsis = "..";
+  if (display_width(text) <= columns) {
+    return std::string(text);
+  }
+  const size_t kept = std::max(columns, k_ellipsis.size()) - k_ellipsis.size();
+  return cat(text.substr(0, measure(text, kept).bytes), k_ellipsis);
+}
+
+std::string quote(std::string_view text) {
+  constexpr size_t k_longest = 120;
+  return cat("'", printable(text.substr(0, k_longest)), text.size() > k_longest ? "...'" : "'");
+}
+
+std::string shell_word(std::string_view text) {
+  constexpr std::string_view k_plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+  if (!text.empty() && text.find_first_not_of(k_plain) == std::string_view::npos) {
+    return std::string(text);
+  }
+  return "'" + replace_all(text, "'", "'\\''") + "'";
+}
+
+} // namespace dlock

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace dlock::cli {
+
+// Writes to stdout. Throws if that fails, so that a full disk is not taken for success.
+void print(std::string_view text);
+
+// Breaks text that starts at `column` into lines of at most `width`, each indented to that column.
+std::string wrap(std::string_view text, size_t column, size_t width);
+
+} // namespace dlock::cli

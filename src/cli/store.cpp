@@ -1,0 +1,108 @@
+#include "cli/store.hpp"
+
+#include "backend/common/url.hpp"
+#include "backend/registry.hpp"
+#include "cli/user_files.hpp"
+#include "naming/name_template.hpp"
+#include "os/host.hpp"
+
+namespace dlock::cli {
+
+namespace {
+
+using Layer = Settings::Layer;
+using Source = Settings::Source;
+
+constexpr std::string_view k_default_url = "redis://127.0.0.1:6379";
+
+// The URL that is in force if nothing stronger than `from` is given.
+std::string url_from(const Settings& settings, const Layer& from) {
+  for (const Layer& layer : settings.layers()) {
+    if (&layer >= &from && layer.values.contains("url")) {
+      return std::string(trim(layer.values.at("url")));
+    }
+  }
+  return std::string(k_default_url);
+}
+
+// The strongest layer whose secret may be sent to `url`. A file's goes only to that file's URL.
+const Layer* secret_layer(const Settings& settings, std::string_view name, const std::string& url) {
+  for (const Layer& layer : settings.layers()) {
+    if (layer.values.contains(name) &&
+        (layer.source != Source::file || url_from(settings, layer) == url)) {
+      return &layer;
+    }
+  }
+  return nullptr;
+}
+
+void read_password(const Settings& settings, ChosenStore& store) {
+  const Layer* layer = secret_layer(settings, "password-file", store.options.url);
+  const std::string variable = os::environment_variable("DLOCK_PASSWORD").value_or("");
+  if (!variable.empty() && (layer == nullptr || layer->source == Source::file)) {
+    layer = &settings.layers()[1];
+    store.options.password = variable.substr(0, variable.find_last_not_of("\r\n") + 1);
+  } else if (layer != nullptr) {
+    store.password_file = layer->values.at("password-file");
+    store.options.password = read_password_file(store.password_file);
+  }
+  const Layer* const url_layer = settings.layer_of("url");
+  store.options.password_overrides_url =
+      layer != nullptr && url_layer != nullptr && layer < url_layer;
+}
+
+TlsOptions read_tls(const Settings& settings, const std::string& url) {
+  const std::string scheme = scheme_of(url);
+  const bool has_tls = scheme.starts_with("rediss") || scheme.starts_with("postgres");
+  const auto read = [&](std::string_view name) {
+    // Whoever types it believes that the connection is encrypted.
+    if (!has_tls && !settings.all(name).empty()) {
+      throw settings.complaint(name, "this URL does not use TLS; write it with rediss://");
+    }
+    return has_tls ? settings.text(name).value_or("") : "";
+  };
+  TlsOptions tls{read("tls-ca"), read("tls-cert"), read("tls-key"), read("tls-server-name")};
+  if (tls.certificate.empty() && !tls.key.empty()) {
+    throw settings.complaint("tls-key", "it needs --tls-cert too");
+  }
+  return tls;
+}
+
+} // namespace
+
+ChosenStore::ChosenStore(const Settings& settings) {
+  options.url = url_from(settings, settings.layers().front());
+  if (options.url.empty()) {
+    throw settings.complaint("url", "the URL is empty; name the store, or remove the setting");
+  }
+  read_password(settings, *this);
+  options.sentinel_user = settings.text("sentinel-user").value_or("");
+  if (const Layer* const layer = secret_layer(settings, "sentinel-password-file", options.url)) {
+    options.sentinel_password = read_password_file(layer->values.at("sentinel-password-file"));
+  }
+  options.tls = read_tls(settings, options.url);
+  options.timeout = settings.duration("connect-timeout").value_or(options.timeout);
+  if (options.timeout < 10ms) {
+    throw settings.complaint("connect-timeout", "it is below the limit of 10ms");
+  }
+  if (plain_spelling(settings.text("replicas").value_or("auto")) != "auto") {
+    options.replicas = settings.integer("replicas", 0, 1000);
+  }
+  backend = open_backend(options);
+}
+
+std::string key_for(const Settings& settings, std::string_view name_template,
+                    const naming::Job& job) {
+  std::string key = settings.prefix() + naming::expand(name_template, job);
+  if (key.size() > k_longest_key) {
+    throw Error(Fault::usage, cat("the key has ", key.size(), " bytes, past the limit of ",
+                                  k_longest_key, "; shorten it with a filter, as in <@|hash>"));
+  }
+  if (key.find('\0') != std::string::npos) {
+    throw Error(Fault::usage,
+                "the key has a NUL byte; pass the value through a filter, as in <1.id|hash>");
+  }
+  return key;
+}
+
+} // namespace dlock::cli

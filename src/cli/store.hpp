@@ -1,0 +1,25 @@
+#pragma once
+
+#include "backend/common/store_options.hpp"
+#include "cli/settings.hpp"
+#include "lock/backend.hpp"
+#include "naming/placeholders.hpp"
+
+namespace dlock::cli {
+
+// The store that the settings choose, checked but not yet contacted.
+struct ChosenStore {
+  explicit ChosenStore(const Settings& settings);
+
+  Deadline deadline() const { return {now() + options.timeout}; }
+
+  StoreOptions options;
+  std::string password_file; // the one that was read, if any
+  std::unique_ptr<Backend> backend;
+};
+
+// The prefix and the expanded name, checked against the limit.
+std::string key_for(const Settings& settings, std::string_view name_template,
+                    const naming::Job& job);
+
+} // namespace dlock::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cli/exit_status.hpp"
+#include "cli/options.hpp"
+
+namespace dlock::cli {
+
+class Settings;
+
+struct Subcommand {
+  std::string_view name;
+  Uses use;
+  std::string_view operands; // as --help shows them
+  size_t least_operands;
+  size_t most_operands;
+  std::string_view summary; // empty: for dlock's own shell functions, and not listed
+  Exit (*execute)(const Settings&);
+
+  // Whether everything from the first operand on belongs to a command.
+  bool takes_command() const { return most_operands == SIZE_MAX; }
+};
+
+// The first is `run`, which needs no naming.
+std::span<const Subcommand> all_subcommands();
+
+Exit execute_run(const Settings& settings);
+
+} // namespace dlock::cli

@@ -1,0 +1,100 @@
+#pragma once
+
+#include "lock/claim.hpp"
+#include "lock/lock_state.hpp"
+#include "lock/outcome.hpp"
+#include "os/deadline.hpp"
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <variant>
+
+namespace dlock {
+
+struct Grant {
+  int64_t token = 0;
+  std::optional<int64_t> slot;
+  Duration valid_for{}; // from when the request was sent; at most the claim's lease
+  // The store may have forgotten a holder, which needs this long to notice and stop.
+  Duration settle{};
+};
+
+struct Busy {
+  StoreTime time;
+  std::optional<Party> holder; // the oldest; none if the lock is on its way to an earlier waiter
+  int64_t holders = 0;
+  int64_t place = 0; // in the queue, from 1
+};
+
+struct Deduplicated {};
+
+using Attempt = std::variant<Grant, Busy, Deduplicated>;
+
+// What a claim does when the lock is busy.
+enum class IfBusy { queue, give_up };
+
+enum class Standing { held, revoked, lost };
+
+struct Renewal {
+  Standing standing = Standing::lost;
+  Duration valid_for{};
+};
+
+struct Finding {
+  enum class Level { ok, warning, problem };
+  Level level = Level::ok;
+  std::string subject;
+  std::string text;
+  std::string cure;
+};
+
+// Which keys a survey is about, and how much it needs to know of them.
+struct Survey {
+  enum class Interest { holders, counters };
+  Interest interest = Interest::holders;
+  std::string prefix;
+  std::function<bool(const std::string& key)> wanted;
+};
+
+// A store of locks. It connects on first use and again after a failure, and serves one thread at a
+// time. No call outlasts its deadline. A call that cannot know the answer throws an Error, and
+// may have taken effect; every call can be repeated safely.
+class Backend {
+public:
+  virtual ~Backend() = default;
+
+  // A repeat finds the claim's own hold, renews it and returns the same token.
+  virtual Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) = 0;
+
+  // Returns when another attempt is due. It may return for nothing, but does not sleep through a
+  // release since the last attempt. The claim keeps its place only while it keeps trying.
+  // Trouble with the store is a reason to return, not to throw.
+  virtual void await_change(const Claim& claim, const Deadline& deadline) = 0;
+
+  // Extends the hold to the claim's lease. Never shortens one, and never recreates one.
+  virtual Renewal renew(const Claim& claim, const Deadline& deadline) = 0;
+
+  virtual Standing check(const Claim& claim, const Deadline& deadline) = 0;
+
+  // Returns when one of these holds may have been lost since it was last renewed or checked,
+  // which includes any trouble with the store.
+  virtual void await_threat(std::span<const Claim> claims, const Deadline& deadline) = 0;
+
+  // Ends the claim's hold or its wait, and nobody else's. Returns whether it still held the lock.
+  virtual bool release(const Claim& claim, const Outcome& outcome, const Deadline& deadline) = 0;
+
+  virtual LockState inspect(const std::string& key, const Deadline& deadline) = 0;
+
+  // `patience` bounds each request, not the whole survey.
+  virtual std::vector<LockState> survey(const Survey& survey, Duration patience) = 0;
+
+  // Tells dlock holders to stop, deletes other programs' holds, and clears minimum holds and the
+  // dedupe mark. Returns the state before that.
+  virtual LockState revoke(const std::string& key, const Deadline& deadline) = 0;
+
+  // Checks what is particular to this store, for keys that start with `prefix`.
+  virtual std::vector<Finding> diagnose(const std::string& prefix, const Deadline& deadline) = 0;
+};
+
+} // namespace dlock

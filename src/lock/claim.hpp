@@ -1,0 +1,45 @@
+#pragma once
+
+#include "base/duration.hpp"
+#include "base/text.hpp"
+#include "lock/lock_type.hpp"
+
+namespace dlock {
+
+constexpr size_t k_longest_key = 1024;
+constexpr size_t k_most_names = 64;
+constexpr int k_most_permits = 65535;
+constexpr Duration k_shortest_lease = 500ms;
+constexpr Duration k_longest_lease = std::chrono::days(30);
+
+// One run's request for one key.
+struct Claim {
+  std::string key;
+  std::string owner; // new for every run
+  LockType type = k_lock_types.front();
+  int permits = 0;
+  Strings ancestors; // owners of the runs around this one, outermost first
+  Duration lease = 30s;
+  Duration min_hold{};
+  Duration dedupe{};
+  Duration history{};
+
+  // For the operator's eyes only.
+  std::string host;
+  int pid = 0;
+  std::string command;
+  std::string note;
+};
+
+// "dlock-" and 32 random hex digits.
+std::string new_owner();
+bool is_owner(std::string_view text);
+
+// The variable that carries a job's ancestors to the runs nested in it.
+constexpr const char* k_ancestry_variable = "DLOCK_HOLDS";
+
+// Ignores whatever is not an owner, and keeps the innermost if there are very many.
+Strings parse_ancestry(std::string_view variable);
+std::string ancestry_for_job(const Claim& claim);
+
+} // namespace dlock

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "base/duration.hpp"
+
+#include <array>
+#include <string_view>
+
+namespace dlock {
+
+// How a run ended. The names are stored in the history and written to reports.
+enum class Ending {
+  ran,       // the job exited 0
+  failed,    // the job exited otherwise
+  timed_out, // --max-runtime
+  lost,
+  killed,    // dlock itself was killed
+  error,     // the store failed, or the command could not be started
+  cancelled, // given up before the job started; leaves no trace in the store
+  skipped,
+  deduplicated,
+  busy,
+  fallback,
+};
+
+constexpr std::string_view name_of(Ending ending) {
+  constexpr std::array<std::string_view, 11> k_names{
+      "ran",       "failed",  "timed-out",    "lost", "killed",  "error",
+      "cancelled", "skipped", "deduplicated", "busy", "fallback"};
+  return k_names.at(static_cast<size_t>(ending));
+}
+
+// What a release tells the store.
+struct Outcome {
+  Ending ending = Ending::cancelled;
+  int exit_status = 0;
+  Duration waited{};
+  bool tree_killed = false; // the runs nested in the job are dead, so their holds go too
+
+  // Whether the job had its turn, which is what a minimum hold protects.
+  bool used_its_turn() const {
+    return ending == Ending::ran || ending == Ending::failed || ending == Ending::timed_out ||
+           ending == Ending::killed;
+  }
+};
+
+} // namespace dlock

@@ -1,0 +1,34 @@
+#include "cli/help.hpp"
+#include "cli/output.hpp"
+#include "cli/settings.hpp"
+#include "os/signals.hpp"
+
+namespace {
+
+using namespace dlock;
+
+cli::Exit dispatch(std::span<char*> argv) {
+  os::reserve_standard_streams();
+  cli::CommandLine line = cli::CommandLine::parse(argv);
+  const cli::Subcommand& subcommand = *line.subcommand;
+  if (line.options.contains("help") || line.options.contains("version")) {
+    cli::print(line.options.contains("help") ? cli::help_text(subcommand) : cli::version_text());
+    return {};
+  }
+  return subcommand.execute(cli::Settings(std::move(line)));
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  cli::Exit exit;
+  try {
+    exit = dispatch({argv, static_cast<size_t>(argc)});
+  } catch (const std::exception& error) {
+    exit = cli::conclude(Verdict::failure(error), 0);
+  }
+  if (exit.signal != 0) {
+    os::die_by(exit.signal);
+  }
+  return exit.code;
+}

@@ -1,0 +1,63 @@
+#include "naming/json_path.hpp"
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+namespace dlock::naming {
+
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int k_deepest = 64;
+
+Json parse(std::string_view document) {
+  const auto limit_depth = [](int depth, Json::parse_event_t event, const Json& /*parsed*/) {
+    const bool opens =
+        event == Json::parse_event_t::object_start || event == Json::parse_event_t::array_start;
+    if (opens && depth >= k_deepest) {
+      throw Error(Fault::usage, cat("the JSON is nested past the limit of ", k_deepest, " levels"));
+    }
+    return true;
+  };
+  try {
+    return Json::parse(document, limit_depth);
+  } catch (const Json::parse_error& error) {
+    // The library's text quotes the input, which may hold secrets.
+    throw Error(Fault::usage, cat("the value is not JSON (see byte ", error.byte,
+                                  "); check its quoting, or drop the path"));
+  } catch (const Json::out_of_range&) {
+    throw Error(Fault::usage, "the JSON holds a number that is too large; make it a string");
+  }
+}
+
+} // namespace
+
+std::string json_at(std::string_view document, const std::vector<std::string_view>& path) {
+  const Json root = parse(document);
+  const Json* value = &root;
+  for (const std::string_view step : path) {
+    const auto index = static_cast<size_t>(to_integer(step).value_or(-1));
+    if (value->is_array() && index < value->size()) {
+      value = &(*value)[index];
+    } else if (const auto member = value->find(std::string(step)); member != value->end()) {
+      value = &*member;
+    } else {
+      return "";
+    }
+  }
+  // Rounding would give two different numbers the same name.
+  if (value->is_number_float() && std::fabs(value->get<double>()) >= 0x1p53) {
+    throw Error(Fault::usage, "that number is too large to be read exactly; make it a string");
+  }
+  if (value->is_null()) {
+    return "";
+  }
+  return value->is_string() ? value->get<std::string>() : value->dump();
+}
+
+} // namespace dlock::naming

@@ -1,0 +1,31 @@
+#include "os/clock.hpp"
+
+#include <array>
+
+namespace dlock::os {
+
+BootClock::time_point BootClock::now() {
+  timespec time{};
+  clock_gettime(CLOCK_BOOTTIME, &time);
+  return time_point(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+}
+
+timespec to_timespec(std::chrono::nanoseconds span) {
+  return {.tv_sec = span / 1s, .tv_nsec = (span % 1s).count()};
+}
+
+std::string format_utc(std::chrono::system_clock::time_point time, const std::string& format) {
+  // %s goes through mktime, which would read the fields in the local zone.
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::string portable;
+  for (size_t i = 0; i < format.size(); i += format[i] == '%' ? 2U : 1U) {
+    const std::string item = format.substr(i, format[i] == '%' ? 2 : 1);
+    portable += item == "%s" ? std::to_string(seconds) : item;
+  }
+  std::tm fields{};
+  gmtime_r(&seconds, &fields);
+  std::array<char, 2048> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), portable.c_str(), &fields)};
+}
+
+} // namespace dlock::os

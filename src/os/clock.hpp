@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/duration.hpp"
+
+#include <ctime>
+#include <string>
+
+namespace dlock::os {
+
+// Monotonic, shared by the processes of a host, and still counting while the machine is suspended.
+struct BootClock {
+  using duration = std::chrono::nanoseconds;
+  using time_point = std::chrono::time_point<BootClock>;
+  static time_point now();
+};
+
+timespec to_timespec(std::chrono::nanoseconds span);
+
+// strftime in UTC.
+std::string format_utc(std::chrono::system_clock::time_point time, const std::string& format);
+
+} // namespace dlock::os
+
+namespace dlock {
+
+using Instant = os::BootClock::time_point;
+constexpr Instant k_never = Instant::max();
+
+inline Instant now() {
+  return os::BootClock::now();
+}
+
+inline Duration time_since(Instant instant) {
+  return std::chrono::floor<Duration>(now() - instant);
+}
+
+inline Duration time_until(Instant instant) {
+  return std::chrono::ceil<Duration>(instant - now());
+}
+
+} // namespace dlock

@@ -1,0 +1,97 @@
+#include "os/descriptor.hpp"
+
+#include "base/error.hpp"
+#include "os/files.hpp"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+namespace dlock::os {
+
+Fd& Fd::operator=(Fd&& other) noexcept {
+  std::swap(m_fd, other.m_fd);
+  return *this;
+}
+
+Fd Fd::checked(int fd, const char* call) {
+  if (fd < 0) {
+    throw system_error(call);
+  }
+  return Fd(fd);
+}
+
+void Fd::close() {
+  if (m_fd >= 0) {
+    ::close(std::exchange(m_fd, -1));
+  }
+}
+
+std::pair<Fd, Fd> socket_pair() {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw system_error("socketpair");
+  }
+  return {Fd(ends[0]), Fd(ends[1])};
+}
+
+bool send_message(int socket, std::string_view message) {
+  return send(socket, message.data(), message.size(), MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+}
+
+std::optional<std::string> receive_message(int socket) {
+  ssize_t size = 0;
+  // A peer that left our messages unread shows as one reset, ahead of its own last messages.
+  do {
+    size = recv(socket, nullptr, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
+  } while (size < 0 && errno == ECONNRESET);
+  if (size < 0) {
+    return std::nullopt;
+  }
+  std::string message(static_cast<size_t>(size), '\0');
+  while (recv(socket, message.data(), message.size(), MSG_DONTWAIT) < 0 && errno == ECONNRESET) {
+  }
+  return message;
+}
+
+Event::Event() : m_fd(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+
+void Event::raise() {
+  eventfd_write(fd(), 1);
+}
+
+bool Event::consume() {
+  eventfd_t count = 0;
+  return eventfd_read(fd(), &count) == 0;
+}
+
+void reserve_standard_streams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    // O_PATH, so that reading and writing fail as they do on a closed descriptor.
+    if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) < 0) {
+      throw system_error("open /");
+    }
+  }
+}
+
+void close_inherited_descriptors() {
+  silence(STDIN_FILENO);
+  silence(STDOUT_FILENO);
+  for (const int fd : numbered_entries(AT_FDCWD, "/proc/self/fd")) {
+    // What survived the exec of dlock is exactly what is not close-on-exec.
+    if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0) {
+      close(fd);
+    }
+  }
+}
+
+void silence(int fd) {
+  const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  dup3(null.get(), fd, O_CLOEXEC);
+}
+
+} // namespace dlock::os

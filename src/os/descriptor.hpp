@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace dlock::os {
+
+// Owns a file descriptor. Every one that dlock opens is close-on-exec.
+class Fd {
+public:
+  Fd() = default;
+  explicit Fd(int fd) : m_fd(fd) {}
+  Fd(Fd&& other) noexcept : m_fd(std::exchange(other.m_fd, -1)) {}
+  Fd& operator=(Fd&& other) noexcept;
+  ~Fd() { close(); }
+
+  // Takes the result of a system call; throws if that failed.
+  static Fd checked(int fd, const char* call);
+
+  int get() const { return m_fd; }
+  explicit operator bool() const { return m_fd >= 0; }
+  void close();
+
+private:
+  int m_fd = -1;
+};
+
+// Connected sockets that keep message boundaries.
+std::pair<Fd, Fd> socket_pair();
+
+// False if the peer is gone.
+bool send_message(int socket, std::string_view message);
+
+// The next message without waiting for one; empty once the peer is gone.
+std::optional<std::string> receive_message(int socket);
+
+// A flag that poll can wait for.
+class Event {
+public:
+  Event();
+  int fd() const { return m_fd.get(); }
+  void raise();
+  bool consume();
+
+private:
+  Fd m_fd;
+};
+
+// Occupies closed standard streams, which the command still finds closed, so that no connection of
+// ours becomes "stderr".
+void reserve_standard_streams();
+
+// Lets go of what the caller passed down, stderr aside, so that pipelines see end of file.
+void close_inherited_descriptors();
+
+// Points a descriptor at /dev/null.
+void silence(int fd);
+
+} // namespace dlock::os

@@ -1,0 +1,73 @@
+#include "os/files.hpp"
+
+#include "os/descriptor.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+namespace dlock::os {
+
+std::optional<std::string> read_all(int fd, size_t limit) {
+  std::string content;
+  std::array<char, 4096> block; // NOLINT(*-member-init)
+  while (content.size() < limit) {
+    const ssize_t size = read(fd, block.data(), std::min(block.size(), limit - content.size()));
+    if (size < 0) {
+      return std::nullopt;
+    }
+    if (size == 0) {
+      break;
+    }
+    content.append(block.data(), static_cast<size_t>(size));
+  }
+  return content;
+}
+
+std::optional<std::string> read_file(int at, const std::string& path, size_t limit) {
+  const Fd file(openat(at, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  return file ? read_all(file.get(), limit) : std::nullopt;
+}
+
+bool write_all(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t size = write(fd, bytes.data(), bytes.size());
+    if (size < 0) {
+      return false;
+    }
+    bytes.remove_prefix(static_cast<size_t>(size));
+  }
+  return true;
+}
+
+Strings entries(int at, const char* path) {
+  Strings names;
+  const Fd folder(openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  alignas(dirent64) std::array<char, 4096> block; // NOLINT(*-member-init)
+  for (ssize_t size = 0; (size = getdents64(folder.get(), block.data(), block.size())) > 0;) {
+    for (const char* next = block.data(); next < block.data() + size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(next);
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") {
+        names.emplace_back(name);
+      }
+      next += entry->d_reclen;
+    }
+  }
+  return names;
+}
+
+std::vector<int> numbered_entries(int at, const char* path) {
+  std::vector<int> numbers;
+  for (const std::string& name : entries(at, path)) {
+    if (const auto number = to_integer(name)) {
+      numbers.push_back(static_cast<int>(*number));
+    }
+  }
+  return numbers;
+}
+
+} // namespace dlock::os

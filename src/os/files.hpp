@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/text.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace dlock::os {
+
+// Up to `limit` bytes from the current position, or nothing with errno set.
+std::optional<std::string> read_all(int fd, size_t limit = SIZE_MAX);
+
+// The same for a path, which may be relative to the folder `at`.
+std::optional<std::string> read_file(int at, const std::string& path, size_t limit = SIZE_MAX);
+
+// False with errno set if not everything could be written.
+bool write_all(int fd, std::string_view bytes);
+
+// The names in a folder; none if it cannot be read.
+Strings entries(int at, const char* path);
+std::vector<int> numbered_entries(int at, const char* path);
+
+} // namespace dlock::os

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+// Facts about where this process runs.
+namespace dlock::os {
+
+std::string host_name();
+std::string user_name();
+std::string working_directory();
+std::optional<std::string> environment_variable(const std::string& name);
+std::string random_bytes(size_t count);
+
+// The width of the terminal behind a descriptor; nothing if it is not a terminal.
+std::optional<size_t> terminal_width(int fd);
+
+} // namespace dlock::os

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "supervise/front_link.hpp"
+#include "supervise/plan.hpp"
+
+#include <span>
+
+namespace dlock {
+
+using GuardianWork = std::function<Verdict(Plan&, FrontLink&)>;
+
+// Forks the guardian to do `work`, relays signals to it and returns its verdict. If the guardian
+// dies, stops the job and releases the lock in its place. `argv` is what main received.
+// Call it before any thread exists.
+Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work);
+
+} // namespace dlock

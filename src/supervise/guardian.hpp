@@ -1,0 +1,11 @@
+#pragma once
+
+#include "supervise/front_link.hpp"
+#include "supervise/plan.hpp"
+
+namespace dlock {
+
+// The guardian's work for `dlock run`: acquire, start the command, watch it, release.
+Verdict guard_command(Plan& plan, FrontLink& front);
+
+} // namespace dlock
