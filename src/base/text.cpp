@@ -109,6 +109,30 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(parts.before);
 }
 
+std::string percent_encode(std::string_view text) {
+  std::string encoded;
+  for (const char& c : text) {
+    const bool is_plain =
+        std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
+    encoded += is_plain ? std::string(1, c) : "%" + to_hex({&c, 1});
+  }
+  return encoded;
+}
+
+std::optional<std::string> percent_decode(std::string_view text) {
+  std::string plain;
+  Cut parts = cut(text, "%");
+  for (; parts.after; parts = cut(parts.after->substr(2), "%")) {
+    const std::string_view digits = parts.after->substr(0, 2);
+    unsigned char byte = 0;
+    if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
+      return std::nullopt;
+    }
+    plain.append(parts.before).push_back(static_cast<char>(byte));
+  }
+  return plain.append(parts.before);
+}
+
 Cut cut(std::string_view text, std::string_view separator) {
   const size_t at = text.find(separator);
   if (at == std::string_view::npos) {

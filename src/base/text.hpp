@@ -33,6 +33,10 @@ std::string to_lower(std::string_view text);
 std::string to_hex(std::string_view bytes);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 
+// Spells every byte but letters, digits, '-', '_' and '.' as %XX.
+std::string percent_encode(std::string_view text);
+std::optional<std::string> percent_decode(std::string_view text);
+
 // The text before and after the first separator; `after` is absent without one.
 struct Cut {
   std::string_view before;

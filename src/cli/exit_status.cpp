@@ -38,6 +38,7 @@ Exit exit_for(const VerdictFacts& facts, int busy_code) {
   switch (facts.ending) {
   case Ending::skipped:
   case Ending::deduplicated:
+  case Ending::acquired:
     return {};
   case Ending::busy:
     return {busy_code};

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/text.hpp"
 #include "lock/lock_state.hpp"
-#include "os/clock.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -18,10 +18,9 @@ inline Json to_json(Duration duration) {
 }
 
 // RFC 3339, in UTC.
-inline Json to_json(StoreTime time) {
-  const std::string thousandths = std::to_string(1000 + time.time_since_epoch().count() % 1000);
-  return os::format_utc(time, "%Y-%m-%dT%H:%M:%S." + thousandths.substr(1) + "Z");
-}
+Json to_json(StoreTime time);
+Json to_json(const std::vector<Party>& parties);
+Json to_json(const LockState& state);
 
 template <typename Value>
 Json to_json(const std::optional<Value>& value) {
@@ -29,8 +28,6 @@ Json to_json(const std::optional<Value>& value) {
 }
 
 // ASCII only, so that no name can act on a terminal. Invalid UTF-8 becomes U+FFFD.
-inline std::string json_line(const Json& value) {
-  return value.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
-}
+std::string json_line(const Json& value);
 
 } // namespace dlock::cli

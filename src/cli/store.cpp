@@ -3,8 +3,11 @@
 #include "backend/common/url.hpp"
 #include "backend/registry.hpp"
 #include "cli/user_files.hpp"
+#include "lock/retry.hpp"
 #include "naming/name_template.hpp"
 #include "os/host.hpp"
+
+#include <fnmatch.h>
 
 namespace dlock::cli {
 
@@ -89,6 +92,22 @@ ChosenStore::ChosenStore(const Settings& settings) {
     options.replicas = settings.integer("replicas", 0, 1000);
   }
   backend = open_backend(options);
+}
+
+LockState ChosenStore::inspect(const std::string& key) const {
+  return patiently(options.timeout,
+                   [&](const Deadline& deadline) { return backend->inspect(key, deadline); });
+}
+
+std::vector<LockState> ChosenStore::survey(const Settings& settings,
+                                           Survey::Interest interest) const {
+  const std::string prefix = settings.prefix();
+  const std::string glob =
+      settings.operands().empty() ? "*" : std::string(trim(settings.operands().front()));
+  const auto wanted = [&](const std::string& key) {
+    return key.starts_with(prefix) && fnmatch(glob.c_str(), key.c_str() + prefix.size(), 0) == 0;
+  };
+  return backend->survey({interest, prefix, wanted}, options.timeout);
 }
 
 std::string key_for(const Settings& settings, std::string_view name_template,

@@ -13,6 +13,10 @@ struct ChosenStore {
 
   Deadline deadline() const { return {now() + options.timeout}; }
 
+  LockState inspect(const std::string& key) const;
+  // Of the names that match the GLOB operand, if there is one.
+  std::vector<LockState> survey(const Settings& settings, Survey::Interest interest) const;
+
   StoreOptions options;
   std::string password_file; // the one that was read, if any
   std::unique_ptr<Backend> backend;

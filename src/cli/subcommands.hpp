@@ -24,5 +24,15 @@ struct Subcommand {
 std::span<const Subcommand> all_subcommands();
 
 Exit execute_run(const Settings& settings);
+Exit execute_status(const Settings& settings);
+Exit execute_list(const Settings& settings);
+Exit execute_history(const Settings& settings);
+Exit execute_stats(const Settings& settings);
+Exit execute_acquire(const Settings& settings);
+Exit execute_begin_function(const Settings& settings);
+Exit execute_release(const Settings& settings);
+Exit execute_doctor(const Settings& settings);
+Exit execute_shell_init(const Settings& settings);
+Exit execute_completion(const Settings& settings);
 
 } // namespace dlock::cli

@@ -23,6 +23,7 @@ struct Claim {
   Duration min_hold{};
   Duration dedupe{};
   Duration history{};
+  bool has_process = true; // if not, nothing but its lease can end the hold
 
   // For the operator's eyes only.
   std::string host;

@@ -2,29 +2,12 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "os/host.hpp"
+#include "lock/retry.hpp"
 
 #include <exception>
 #include <utility>
 
 namespace dlock {
-
-namespace {
-
-constexpr Duration k_first_pause = 5ms;
-constexpr Duration k_longest_pause = 200ms;
-
-// Randomly between a half and the whole, so that contenders fall out of step.
-Duration jittered(Duration span) {
-  return span / 2 + span * static_cast<unsigned char>(os::random_bytes(1).front()) / 512;
-}
-
-void back_off(Duration& pause, const Deadline& deadline) {
-  os::sleep_until(deadline.within(jittered(pause)));
-  pause = std::min(pause * 2, k_longest_pause);
-}
-
-} // namespace
 
 LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration timeout)
     : m_backend(backend), m_timeout(timeout) {
@@ -121,7 +104,7 @@ Attempt LockSet::attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter) {
   const Instant outage_until = m_reached ? waiter.until : start;
   const Instant silence_until = std::max(outage_until, start + budget);
   entry.in_store = true;
-  for (Duration pause = k_first_pause;;) {
+  for (BackOff back_off;;) {
     entry.hold.lease.sent = now();
     try {
       const Deadline deadline{silence_until, waiter.interrupter};
@@ -131,12 +114,10 @@ Attempt LockSet::attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter) {
       return result;
     } catch (const Error& error) {
       const Instant limit = error.fault() == Fault::transient ? silence_until : outage_until;
-      // A last try with next to no time would hide the real cause behind a time-out.
-      if (!error.is_outage() || now() + pause + budget / 20 >= limit) {
+      if (!error.is_outage() || !back_off.pause({limit, waiter.interrupter}, budget / 20)) {
         throw;
       }
       log::detail(cat("retrying: ", error.what()));
-      back_off(pause, {limit, waiter.interrupter});
     }
   }
 }
@@ -176,7 +157,7 @@ bool LockSet::release(const Outcome& outcome, Duration patience) {
   std::exception_ptr failure;
   for (Entry& entry : m_entries) {
     try {
-      all_held = entry.in_store && release(entry, outcome, now() + patience) && all_held;
+      all_held = entry.in_store && release(entry, outcome, patience) && all_held;
     } catch (const Error&) {
       failure = std::current_exception();
       patience /= 2; // keeps the total bounded, and still reaches a cluster's other nodes
@@ -188,22 +169,13 @@ bool LockSet::release(const Outcome& outcome, Duration patience) {
   return all_held;
 }
 
-bool LockSet::release(Entry& entry, const Outcome& outcome, Instant until) {
+bool LockSet::release(Entry& entry, const Outcome& outcome, Duration patience) {
   entry.in_store = false;
-  const Duration timeout = time_until(until) / 2;
+  const auto request = [&](const Deadline& deadline) {
+    return m_backend.release(entry.hold.claim, outcome, deadline);
+  };
   // With nothing to record, a store that is down is not worth waiting for.
-  const bool insists = outcome.ending != Ending::cancelled;
-  for (Duration pause = k_first_pause;;) {
-    try {
-      return m_backend.release(entry.hold.claim, outcome, Deadline{until}.within(timeout));
-    } catch (const Error& error) {
-      const bool curable = insists ? error.is_outage() : error.fault() == Fault::transient;
-      if (!curable || now() + pause + timeout / 10 >= until) {
-        throw;
-      }
-      back_off(pause, {until});
-    }
-  }
+  return patiently(patience, request, outcome.ending != Ending::cancelled);
 }
 
 void LockSet::withdraw(Duration patience, const Entry* kept) {
@@ -211,7 +183,7 @@ void LockSet::withdraw(Duration patience, const Entry* kept) {
   for (Entry& entry : m_entries) {
     try {
       if (entry.in_store && &entry != kept) {
-        release(entry, {.ending = Ending::cancelled}, until);
+        release(entry, {.ending = Ending::cancelled}, time_until(until));
       }
     } catch (const Error& error) {
       log::detail(cat("could not withdraw: ", error.what()));

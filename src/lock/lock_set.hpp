@@ -54,7 +54,7 @@ private:
   std::optional<Refusal> take(Entry& entry, Instant until, const Waiter& waiter);
   Attempt attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter);
   bool settle(Interrupter* interrupter);
-  bool release(Entry& entry, const Outcome& outcome, Instant until);
+  bool release(Entry& entry, const Outcome& outcome, Duration patience);
   void withdraw(Duration patience, const Entry* kept = nullptr);
 
   Backend& m_backend;

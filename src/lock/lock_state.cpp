@@ -4,6 +4,10 @@
 
 namespace dlock {
 
+std::string whereabouts(const Party& party) {
+  return party.since ? cat(party.host, ":", party.pid) : party.owner;
+}
+
 std::string describe(const Party& holder, StoreTime time) {
   if (!holder.since) {
     return cat("another client (", holder.owner, ")");

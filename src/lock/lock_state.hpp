@@ -25,8 +25,6 @@ struct Party {
   std::optional<int64_t> slot;
   bool finished = false; // only its minimum hold remains
   bool revoked = false;
-
-  bool is_foreign() const { return !since; }
 };
 
 struct PastRun {
@@ -66,6 +64,9 @@ struct LockState {
   std::vector<PastRun> history; // newest first
   Counters counters;
 };
+
+// "web1:7", or another program's owner.
+std::string whereabouts(const Party& party);
 
 // "cron.sh (pid 7 on web1) for 4.2s"
 std::string describe(const Party& holder, StoreTime time);

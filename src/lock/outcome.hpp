@@ -20,12 +20,13 @@ enum class Ending {
   deduplicated,
   busy,
   fallback,
+  acquired, // and left to `dlock release`
 };
 
 constexpr std::string_view name_of(Ending ending) {
-  constexpr std::array<std::string_view, 11> k_names{
-      "ran",       "failed",  "timed-out",    "lost", "killed",  "error",
-      "cancelled", "skipped", "deduplicated", "busy", "fallback"};
+  constexpr std::array<std::string_view, 12> k_names{
+      "ran",       "failed",  "timed-out",    "lost", "killed",   "error",
+      "cancelled", "skipped", "deduplicated", "busy", "fallback", "acquired"};
   return k_names.at(static_cast<size_t>(ending));
 }
 

@@ -1,7 +1,5 @@
 #include "os/files.hpp"
 
-#include "os/descriptor.hpp"
-
 #include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -43,9 +41,13 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
+Fd open_folder(int at, const std::string& path) {
+  return Fd(openat(at, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
 Strings entries(int at, const char* path) {
   Strings names;
-  const Fd folder(openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Fd folder = open_folder(at, path);
   alignas(dirent64) std::array<char, 4096> block; // NOLINT(*-member-init)
   for (ssize_t size = 0; (size = getdents64(folder.get(), block.data(), block.size())) > 0;) {
     for (const char* next = block.data(); next < block.data() + size;) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "os/descriptor.hpp"
 
 #include <optional>
 #include <string>
@@ -16,6 +17,9 @@ std::optional<std::string> read_file(int at, const std::string& path, size_t lim
 
 // False with errno set if not everything could be written.
 bool write_all(int fd, std::string_view bytes);
+
+// Closed, with errno set, on failure.
+Fd open_folder(int at, const std::string& path);
 
 // The names in a folder; none if it cannot be read.
 Strings entries(int at, const char* path);

@@ -14,6 +14,18 @@
 
 namespace dlock::os {
 
+namespace {
+
+std::optional<size_t> terminal_extent(int fd, unsigned short winsize::*extent, size_t usual) {
+  winsize size{};
+  if (ioctl(fd, TIOCGWINSZ, &size) != 0) {
+    return std::nullopt;
+  }
+  return size.*extent > 0 ? size.*extent : usual;
+}
+
+} // namespace
+
 std::string host_name() {
   utsname names{};
   uname(&names);
@@ -47,12 +59,11 @@ std::string random_bytes(size_t count) {
 }
 
 std::optional<size_t> terminal_width(int fd) {
-  constexpr size_t k_usual_width = 80;
-  winsize size{};
-  if (ioctl(fd, TIOCGWINSZ, &size) != 0) {
-    return std::nullopt;
-  }
-  return size.ws_col > 0 ? size.ws_col : k_usual_width;
+  return terminal_extent(fd, &winsize::ws_col, 80);
+}
+
+std::optional<size_t> terminal_height(int fd) {
+  return terminal_extent(fd, &winsize::ws_row, 24);
 }
 
 } // namespace dlock::os

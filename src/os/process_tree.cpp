@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
 #include <csignal>
 #include <deque>
 
@@ -31,17 +32,17 @@ std::vector<pid_t> scan_for_children(pid_t parent) {
 } // namespace
 
 std::optional<Process> Process::find(pid_t pid) {
-  return open(cat(pid));
+  return open(open_folder(AT_FDCWD, cat("/proc/", pid)));
 }
 
 std::optional<Process> Process::self() {
-  return open("self");
+  return open(open_folder(AT_FDCWD, "/proc/self"));
 }
 
-std::optional<Process> Process::open(const std::string& entry) {
+std::optional<Process> Process::open(Fd folder) {
   Process process;
-  process.m_folder = Fd(::open(("/proc/" + entry).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  const std::string stat = read_file(process.m_folder.get(), "stat").value_or("");
+  process.m_folder = std::move(folder);
+  const std::string stat = process.read("stat");
   // The name is any text, so the fields are counted from its last parenthesis.
   const size_t name_start = stat.find(" (");
   const size_t name_end = stat.rfind(") ");
@@ -56,14 +57,36 @@ std::optional<Process> Process::open(const std::string& entry) {
   process.m_parent = static_cast<pid_t>(field(4));
   process.m_session = static_cast<pid_t>(field(6));
   process.m_birth = field(22);
-  process.m_ignored = static_cast<uint64_t>(field(33));
+  constexpr uint64_t k_forked_without_exec = 0x40;
+  process.m_unexecuted_fork = (static_cast<uint64_t>(field(9)) & k_forked_without_exec) != 0;
   // A process whose first thread has exited shows as a zombie while the others run on.
   process.m_zombie = (fields[0] == "Z" || fields[0] == "X") && field(20) <= 1;
   return process;
 }
 
-bool Process::ignores(int signal) const {
-  return (m_ignored >> static_cast<unsigned>(signal - 1) & 1U) != 0;
+bool Process::has_ended() const {
+  const auto current = open(open_folder(m_folder.get(), "."));
+  return !current || current->is_zombie();
+}
+
+std::string Process::read(const char* file) const {
+  return read_file(m_folder.get(), file).value_or("");
+}
+
+std::vector<int> Process::descriptors() const {
+  return numbered_entries(m_folder.get(), "fd");
+}
+
+std::string Process::descriptor_target(int fd) const {
+  std::string target(PATH_MAX, '\0');
+  const ssize_t size =
+      readlinkat(m_folder.get(), cat("fd/", fd).c_str(), target.data(), target.size());
+  target.resize(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+  return target;
+}
+
+Fd Process::end_descriptor() const {
+  return Fd(static_cast<int>(syscall(SYS_pidfd_open, m_pid, 0)));
 }
 
 std::vector<pid_t> Process::children() const {

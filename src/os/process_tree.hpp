@@ -25,15 +25,23 @@ public:
   bool is_zombie() const { return m_zombie; }
   // Clock ticks from boot to its start; with the PID, it identifies a process.
   int64_t birth() const { return m_birth; }
-  bool ignores(int signal) const;
+  // A subshell, for one.
+  bool is_unexecuted_fork() const { return m_unexecuted_fork; }
 
+  // These look at the process as it is now.
+  bool has_ended() const;
+  std::string read(const char* file) const;
+  std::vector<int> descriptors() const;
+  std::string descriptor_target(int fd) const;
+  // Readable once it has ended; closed on kernels that cannot tell.
+  Fd end_descriptor() const;
   std::vector<pid_t> children() const;
 
   // False if we lack the permission.
   bool signal(int number) const;
 
 private:
-  static std::optional<Process> open(const std::string& entry);
+  static std::optional<Process> open(Fd folder);
 
   Fd m_folder;
   std::string m_name;
@@ -41,7 +49,7 @@ private:
   pid_t m_parent = 0;
   pid_t m_session = 0;
   int64_t m_birth = 0;
-  uint64_t m_ignored = 0;
+  bool m_unexecuted_fork = false;
   bool m_zombie = false;
 };
 

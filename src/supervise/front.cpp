@@ -94,13 +94,7 @@ private:
     accept({});
     JobTree tree(m_earlier_children);
     tree.kill_and_wait();
-    try {
-      LockSet locks(*m_plan.backend, m_plan.claims, m_plan.timeout);
-      locks.take_over();
-      locks.release({.ending = Ending::killed, .tree_killed = true}, m_plan.timeout);
-    } catch (const Error& error) {
-      log::detail(cat("could not release: ", error.what()));
-    }
+    release_for_dead_guardian(m_plan);
     const int status = m_guardian_status.value_or(0);
     return {.facts = {.ending = Ending::killed},
             .message = cat("the lock-guardian process died (",
@@ -119,6 +113,14 @@ private:
 
 } // namespace
 
+void release_for_dead_guardian(Plan& plan) try {
+  LockSet locks(*plan.backend, plan.claims, plan.timeout);
+  locks.take_over();
+  locks.release({.ending = Ending::killed, .tree_killed = true}, plan.timeout);
+} catch (const Error& error) {
+  log::detail(cat("could not release: ", error.what()));
+}
+
 Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
   const os::InheritedSignals inherited;
   os::SignalReader signals;
@@ -134,8 +136,7 @@ Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
   }
   if (guardian == 0) {
     front_end.close();
-    // Whoever kills dlock by name then hits only the front, and the guardian cleans up.
-    os::set_process_title("lock-guardian", argv);
+    os::set_process_title(k_guardian_title, argv);
     FrontLink front(std::move(guardian_end), inherited, signals);
     be_guardian(plan, front, work);
   }
@@ -143,7 +144,10 @@ Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
   Verdict verdict =
       Front(plan, guardian, std::move(front_end), signals, std::move(earlier_children))
           .await_verdict();
-  plan.record(verdict);
+  // The run of a block is not over yet; its guardian records the end.
+  if (verdict.facts.ending != Ending::acquired || !verdict.facts.guardian_stays) {
+    plan.record(verdict);
+  }
   return verdict;
 }
 

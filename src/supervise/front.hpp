@@ -14,4 +14,7 @@ using GuardianWork = std::function<Verdict(Plan&, FrontLink&)>;
 // Call it before any thread exists.
 Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work);
 
+// For a process whose copy of the backend has never connected, once the job is gone.
+void release_for_dead_guardian(Plan& plan);
+
 } // namespace dlock

@@ -69,8 +69,7 @@ private:
     const auto on_lingering = [&](int wait_status, const std::string& leftovers) {
       Verdict verdict = m_tenure.judge(wait_status, vigil);
       verdict.facts.guardian_stays = true;
-      verdict.message = cat("the lock stays held for what the job left running: ", leftovers,
-                            "; see --leftovers");
+      verdict.message = leftovers_notice(leftovers);
       if (!m_front.deliver(verdict)) {
         m_plan.record(verdict);
       }

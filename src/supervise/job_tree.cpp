@@ -56,9 +56,7 @@ Strings JobTree::census(Scope scope) {
       return {"short-lived processes"};
     }
     const size_t reaped = m_reaped;
-    for_each(scope, [&found](const os::Process& process) {
-      found.push_back(cat(printable(process.name()), "[", process.pid(), "]"));
-    });
+    for_each(scope, [&found](const os::Process& process) { found.push_back(label_of(process)); });
     reap();
     quiet = reaped == m_reaped ? quiet + 1 : 0;
   }
@@ -92,6 +90,14 @@ void kill_or_relay(const os::Process& process) {
     return child && !child->is_zombie() && !child->signal(0);
   });
   process.signal(relays ? SIGTERM : SIGKILL);
+}
+
+std::string label_of(const os::Process& process) {
+  return cat(printable(process.name()), "[", process.pid(), "]");
+}
+
+std::string leftovers_notice(const std::string& leftovers) {
+  return cat("the lock stays held for what the job left running: ", leftovers, "; see --leftovers");
 }
 
 std::string summarise(const Strings& processes) {

@@ -9,6 +9,10 @@ namespace dlock {
 // A job shorter than this pays for no renewal thread and no tidying.
 constexpr Duration k_moment = 10ms;
 
+// Whoever kills dlock by name misses these, and they clean up.
+constexpr std::string_view k_guardian_title = "lock-guardian";
+constexpr std::string_view k_deputy_title = "lock-deputy";
+
 // The descendants of this process, which must be adopting its orphans.
 class JobTree {
 public:
@@ -32,7 +36,7 @@ public:
   void kill(Scope scope);
   void kill_and_wait();
 
-  // "sleep[123]" for each live process. Empty only after two quiet walks in a row.
+  // A label for each live process. Empty only after two quiet walks in a row.
   Strings census(Scope scope);
 
 private:
@@ -48,6 +52,11 @@ private:
 // Sends KILL, unless the process has a child that we may not signal. Then it is a relay such as
 // sudo, which can pass on a TERM but not a KILL.
 void kill_or_relay(const os::Process& process);
+
+// "sleep[123]"
+std::string label_of(const os::Process& process);
+
+std::string leftovers_notice(const std::string& leftovers);
 
 // "a[1], b[2], c[3] and 4 more"
 std::string summarise(const Strings& processes);

@@ -22,6 +22,10 @@ public:
   std::optional<Verdict> begin(const std::function<void()>& prepare);
 
   std::vector<Hold> holds() const { return m_locks.holds(); }
+  Duration waited() const { return m_waited; }
+
+  // Leaves the locks to their lease, or to another process.
+  void abandon() { m_unused = false; }
 
   // NAME=VALUE for the job.
   Strings variables() const;

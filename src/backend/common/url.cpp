@@ -5,7 +5,6 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace dlock {
 
@@ -31,17 +30,11 @@ Parts take_apart(std::string_view url) {
 }
 
 std::string decode(std::string_view text) {
-  std::string plain;
-  Cut parts = cut(text, "%");
-  for (; parts.after; parts = cut(parts.after->substr(2), "%")) {
-    const std::string_view digits = parts.after->substr(0, 2);
-    unsigned char byte = 0;
-    if (std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
-      throw bad_url("it has a '%' without two hex digits; write a literal one as %25");
-    }
-    plain.append(parts.before).push_back(static_cast<char>(byte));
+  const auto plain = percent_decode(text);
+  if (!plain) {
+    throw bad_url("it has a '%' without two hex digits; write a literal one as %25");
   }
-  return plain.append(parts.before);
+  return *plain;
 }
 
 bool is_ipv6(std::string_view host) {

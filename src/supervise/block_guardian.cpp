@@ -1,0 +1,233 @@
+#include "supervise/block_guardian.hpp"
+
+#include "base/log.hpp"
+#include "supervise/deputy.hpp"
+#include "supervise/job_tree.hpp"
+#include "supervise/release_socket.hpp"
+#include "supervise/tenure.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <utility>
+
+namespace dlock {
+
+namespace {
+
+constexpr Duration k_quick_look = 5ms;
+constexpr Duration k_slow_look = 200ms;
+
+// The guardian's main loop for processes that it did not start.
+class BlockWatch {
+public:
+  BlockWatch(Plan& plan, FrontLink& front, Tenure& tenure, ScriptTree& tree, bool is_function)
+      : m_plan(plan), m_front(front), m_tenure(tenure), m_tree(tree), m_is_function(is_function),
+        m_socket(plan.claims.front().owner), m_vigil(plan, tenure.holds()),
+        m_shell_end(tree.shell().end_descriptor()) {}
+
+  // An exception here would release the lock under a running script, so the guardian dies instead
+  // and leaves the deputy to clean up.
+  Verdict run() noexcept { // NOLINT(bugprone-exception-escape)
+    let_go_of_descriptors();
+    do {
+      const bool is_stopping = m_applied != Force::none || m_leftovers_terminated;
+      m_vigil.sleep(watched(), now() + (is_stopping ? k_quick_look : k_slow_look));
+      take_request();
+    } while (!step());
+    Verdict verdict = m_tenure.end(judge(), m_vigil, m_applied == Force::kill);
+    m_plan.record(verdict);
+    return verdict;
+  }
+
+  // A shell that was spared learns why its job was stopped when it comes to release.
+  void tell(const Verdict& verdict) {
+    while (!m_ended && !m_tree.shell().has_ended()) {
+      auto fds = watched();
+      os::wait_for_any(fds, {now() + k_slow_look});
+      take_request();
+    }
+    answer(verdict);
+  }
+
+private:
+  std::vector<pollfd> watched() {
+    return {{m_front.own_signals().fd(), POLLIN, 0},
+            {m_ended ? -1 : m_socket.fd(), POLLIN, 0},
+            {m_ended ? -1 : m_shell_end.get(), POLLIN, 0}};
+  }
+
+  void take_request() {
+    while (m_front.own_signals().next()) {
+    }
+    if (!m_ended && (m_request = m_socket.next())) {
+      m_exit_status = m_request->exit_status;
+      m_tree.exempt(m_request->pid);
+    }
+    m_ended = m_ended || m_request || m_tree.shell().has_ended();
+  }
+
+  void answer(const Verdict& verdict) {
+    if (const auto request = std::exchange(m_request, std::nullopt)) {
+      request->answer(verdict);
+    }
+  }
+
+  Verdict judge() const {
+    Verdict verdict = m_tenure.judge(W_EXITCODE(m_exit_status.value_or(0), 0), m_vigil);
+    // `locked` always releases, unless its shell was killed.
+    if (m_is_function && !m_exit_status && verdict.facts.ending == Ending::ran) {
+      verdict.facts.ending = Ending::killed;
+    }
+    return verdict;
+  }
+
+  // Returns whether nothing is left that needs the lock.
+  bool step() {
+    if (const Force force = m_vigil.update(); force != Force::none) {
+      return stop(force);
+    }
+    if (!m_ended) {
+      m_tree.refresh();
+      return false;
+    }
+    return (m_exit_status && !m_is_function) || leftovers_are_done();
+  }
+
+  bool stop(Force force) {
+    const Force before = std::exchange(m_applied, force);
+    if (before == Force::none && !m_is_function) {
+      borrow_stderr();
+      log::error(m_vigil.explanation());
+    }
+    // A script that releases from its TERM trap must not be kept waiting for its own end.
+    if (!m_tree.spares_shell()) {
+      answer(judge());
+    }
+    m_tree.refresh();
+    const bool was_empty = m_tree.census().empty();
+    if (force == Force::kill) {
+      m_tree.kill();
+    }
+    if (before != force || was_empty) {
+      m_tree.search();
+    }
+    if (force == Force::terminate && (before != force || !m_saw_job)) {
+      m_tree.terminate();
+    }
+    m_saw_job = m_saw_job || !was_empty || !m_tree.census().empty();
+    // A function's shell may be yet to start it.
+    return m_tree.census().empty() && (m_saw_job || m_ended || !m_is_function);
+  }
+
+  bool leftovers_are_done() {
+    const Rules& rules = m_plan.rules;
+    if (rules.leftovers == Leftovers::release) {
+      return true;
+    }
+    if (!std::exchange(m_searched, true)) {
+      m_tree.search();
+    }
+    m_tree.refresh();
+    m_tree.keep_leftovers();
+    const Strings names = m_tree.census();
+    if (names.empty()) {
+      return true;
+    }
+    if (rules.leftovers == Leftovers::hold) {
+      Verdict verdict = judge();
+      verdict.message = leftovers_notice(summarise(names));
+      answer(verdict);
+      if (std::exchange(m_leftovers, names) != names) {
+        m_vigil.annotate("leftovers: " + summarise(names));
+      }
+    } else if (!m_leftovers_terminated) {
+      m_leftovers_terminated = now();
+      m_tree.terminate();
+    } else if (time_since(*m_leftovers_terminated) >= rules.grace) {
+      m_tree.kill();
+    }
+    return false;
+  }
+
+  // Whoever captures our stderr would wait for the guardian, so a pipe is let go.
+  void let_go_of_descriptors() {
+    struct stat status {};
+    m_lacks_stderr = fstat(STDERR_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+    os::close_inherited_descriptors();
+    if (m_lacks_stderr) {
+      os::silence(STDERR_FILENO);
+    }
+  }
+
+  void borrow_stderr() const {
+    if (m_lacks_stderr) {
+      const std::string path = cat("/proc/", m_tree.shell().pid(), "/fd/2");
+      const os::Fd shells(
+          open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+      dup3(shells.get(), STDERR_FILENO, O_CLOEXEC);
+    }
+  }
+
+  Plan& m_plan;
+  FrontLink& m_front;
+  Tenure& m_tenure;
+  ScriptTree& m_tree;
+  bool m_is_function;
+  ReleaseSocket m_socket;
+  Vigil m_vigil;
+  os::Fd m_shell_end;
+
+  std::optional<ReleaseSocket::Request> m_request;
+  std::optional<int> m_exit_status;
+  bool m_ended = false; // by a release, or with the shell
+  Force m_applied = Force::none;
+  bool m_saw_job = false;
+  bool m_searched = false;
+  Strings m_leftovers;
+  std::optional<Instant> m_leftovers_terminated;
+  bool m_lacks_stderr = false;
+};
+
+Verdict acquired(const Tenure& tenure, const Block& block) {
+  return {.facts = {.ending = Ending::acquired,
+                    .waited = tenure.waited(),
+                    .token = tenure.holds().front().grant.token,
+                    .guardian_stays = block.kind != Block::Kind::unguarded},
+          .output = block.announce(tenure.variables())};
+}
+
+} // namespace
+
+Verdict guard_block(Plan& plan, FrontLink& front, Block& block) {
+  Tenure tenure(plan, front);
+  if (block.kind == Block::Kind::unguarded) {
+    if (const auto refusal = tenure.begin([] {})) {
+      return *refusal;
+    }
+    tenure.abandon();
+    return acquired(tenure, block);
+  }
+  const bool is_function = block.kind == Block::Kind::function;
+  const bool spares_shell = is_function || is_interactive_shell(*block.shell);
+  ScriptTree tree(std::move(*block.shell), spares_shell, plan.claims.front().owner);
+  std::optional<Deputy> deputy(std::in_place, plan, front, tree);
+  if (const auto refusal = tenure.begin([] {})) {
+    return *refusal;
+  }
+  BlockWatch watch(plan, front, tenure, tree, is_function);
+  deputy->arm();
+  if (!front.deliver(acquired(tenure, block))) {
+    Verdict unclaimed = Verdict::interruption(SIGKILL); // nobody has the handle
+    plan.record(unclaimed);
+    return unclaimed;
+  }
+  Verdict verdict = watch.run();
+  deputy.reset();
+  watch.tell(verdict);
+  return verdict;
+}
+
+} // namespace dlock
