@@ -1,13 +1,19 @@
 #include "backend/registry.hpp"
 
 #include "backend/common/url.hpp"
+#include "backend/local/backend.hpp"
+#include "backend/postgres/backend.hpp"
 #include "backend/redis/backend.hpp"
+#include "backend/zookeeper/backend.hpp"
 
 namespace dlock {
 
 const std::vector<Store>& stores() {
   static const std::vector<Store> table{
       {"redis", {"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", ""}, redis::open},
+      {"local", {"local"}, local::open},
+      {"postgres", {"postgres", "postgresql"}, DLOCK_OPEN_POSTGRES, "libpq-dev"},
+      {"zookeeper", {"zk"}, DLOCK_OPEN_ZOOKEEPER, "libzookeeper-mt-dev"},
   };
   return table;
 }
@@ -17,6 +23,11 @@ std::unique_ptr<Backend> open_backend(const StoreOptions& options) {
   Strings known;
   for (const Store& store : stores()) {
     for (const std::string_view scheme : store.schemes) {
+      if (scheme == wanted && store.open == nullptr) {
+        throw Error(Fault::unsuitable,
+                    cat("this dlock was built without ", store.name, "; install the package ",
+                        store.build_needs, " and build it again"));
+      }
       if (scheme == wanted) {
         return store.open(options);
       }

@@ -8,8 +8,9 @@ namespace dlock {
 struct Store {
   std::string_view name;
   std::vector<std::string_view> schemes;
-  // Checks the options and contacts nothing.
+  // Checks the options and contacts nothing. Null if this build lacks the store.
   std::unique_ptr<Backend> (*open)(const StoreOptions&);
+  std::string_view build_needs{};
 };
 
 const std::vector<Store>& stores();

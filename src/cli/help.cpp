@@ -89,7 +89,9 @@ std::string help_text(const Subcommand& subcommand) {
 std::string version_text() {
   Strings names;
   for (const Store& store : stores()) {
-    names.emplace_back(store.name);
+    if (store.open != nullptr) {
+      names.emplace_back(store.name);
+    }
   }
   return cat("dlock ", DLOCK_VERSION, "\nstores: ", join(names, ", "), "\n");
 }

@@ -55,6 +55,10 @@ struct Survey {
   Interest interest = Interest::holders;
   std::string prefix;
   std::function<bool(const std::string& key)> wanted;
+
+  bool covers(const LockState& state) const {
+    return interest == Interest::holders ? !state.holders.empty() : state.counters != Counters();
+  }
 };
 
 // A store of locks. It connects on first use and again after a failure, and serves one thread at a
@@ -63,6 +67,9 @@ struct Survey {
 class Backend {
 public:
   virtual ~Backend() = default;
+
+  // Prepares, without contacting anything, what the front and the guardian must share.
+  virtual void before_fork() {}
 
   // A repeat finds the claim's own hold, renews it and returns the same token.
   virtual Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) = 0;

@@ -13,7 +13,7 @@ struct Lease {
   Duration length{};
 
   // The earliest moment at which the store may let go, allowing for 1% of clock drift.
-  Instant expiry() const { return sent + length - length / 100; }
+  Instant expiry() const { return sent + length - std::chrono::nanoseconds(length) / 100; }
 
   // Time for a killed tree to die.
   Duration margin() const { return std::min<Duration>(length / 10, 1s); }

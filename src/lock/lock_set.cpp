@@ -104,7 +104,7 @@ Attempt LockSet::attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter) {
   const Instant outage_until = m_reached ? waiter.until : start;
   const Instant silence_until = std::max(outage_until, start + budget);
   entry.in_store = true;
-  for (BackOff back_off;;) {
+  for (Retries retries;;) {
     entry.hold.lease.sent = now();
     try {
       const Deadline deadline{silence_until, waiter.interrupter};
@@ -113,11 +113,11 @@ Attempt LockSet::attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter) {
       m_reached = true;
       return result;
     } catch (const Error& error) {
-      const Instant limit = error.fault() == Fault::transient ? silence_until : outage_until;
-      if (!error.is_outage() || !back_off.pause({limit, waiter.interrupter}, budget / 20)) {
+      if (!error.is_outage()) {
         throw;
       }
-      log::detail(cat("retrying: ", error.what()));
+      const Instant limit = error.fault() == Fault::transient ? silence_until : outage_until;
+      retries.pause_or_throw(error, {limit, waiter.interrupter});
     }
   }
 }

@@ -51,6 +51,7 @@ Command::Command(const Strings& arguments, const InheritedSignals& signals) {
   }
   if (m_pid == 0) {
     ours.close();
+    close_library_descriptors();
     wait_then_execute(theirs.get(), parent, argv.data(), signals);
   }
   m_gate = std::move(ours);

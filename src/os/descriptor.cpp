@@ -8,10 +8,23 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
 namespace dlock::os {
+
+namespace {
+
+constinit std::optional<std::vector<int>> g_inherited;
+
+std::vector<int> inheritable_descriptors() {
+  std::vector<int> open = numbered_entries(AT_FDCWD, "/proc/self/fd");
+  std::erase_if(open, [](int fd) { return fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0; });
+  return open;
+}
+
+} // namespace
 
 Fd& Fd::operator=(Fd&& other) noexcept {
   std::swap(m_fd, other.m_fd);
@@ -78,14 +91,23 @@ void reserve_standard_streams() {
   }
 }
 
+void note_inherited_descriptors() {
+  g_inherited = inheritable_descriptors();
+}
+
+void close_library_descriptors() {
+  for (const int fd : g_inherited ? inheritable_descriptors() : std::vector<int>()) {
+    if (std::ranges::count(*g_inherited, fd) == 0) {
+      close(fd);
+    }
+  }
+}
+
 void close_inherited_descriptors() {
   silence(STDIN_FILENO);
   silence(STDOUT_FILENO);
-  for (const int fd : numbered_entries(AT_FDCWD, "/proc/self/fd")) {
-    // What survived the exec of dlock is exactly what is not close-on-exec.
-    if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0) {
-      close(fd);
-    }
+  for (const int fd : g_inherited ? std::exchange(*g_inherited, {}) : inheritable_descriptors()) {
+    close(fd);
   }
 }
 

@@ -52,6 +52,13 @@ private:
 // ours becomes "stderr".
 void reserve_standard_streams();
 
+// What the caller passed down is normally told from ours by not being close-on-exec. Call this
+// before using a library that leaves that flag off its own descriptors.
+void note_inherited_descriptors();
+
+// For a child that is about to execute: closes what such a library has opened.
+void close_library_descriptors();
+
 // Lets go of what the caller passed down, stderr aside, so that pipelines see end of file.
 void close_inherited_descriptors();
 

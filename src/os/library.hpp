@@ -10,9 +10,9 @@ public:
   // Throws an Error that names `package` if the library is not installed.
   Library(const std::string& file, const std::string& package);
 
-  template <typename Function>
-  Function* find(const char* name) const {
-    return reinterpret_cast<Function*>(address_of(name));
+  template <typename Symbol>
+  Symbol* find(const char* name) const {
+    return reinterpret_cast<Symbol*>(address_of(name));
   }
 
 private:
@@ -23,6 +23,6 @@ private:
 
 } // namespace dlock::os
 
-// Declares a member that stands in for the function NAME, in a struct with a Library `library`.
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// Declares a member that points to the function or constant NAME, in a struct with a Library
+// `library`. NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define DLOCK_IMPORT(NAME) decltype(&::NAME) NAME = library.find<decltype(::NAME)>(#NAME)

@@ -53,6 +53,16 @@ bool InheritedSignals::would_terminate(int signal) const {
          std::ranges::count(k_harmless_signals, signal) == 0;
 }
 
+StopSignalBlock::StopSignalBlock() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &m_mask);
+}
+
+StopSignalBlock::~StopSignalBlock() {
+  pthread_sigmask(SIG_SETMASK, &m_mask, nullptr);
+}
+
 SignalReader::SignalReader() {
   const sigset_t set = all_but_stop_signals();
   m_fd = Fd::checked(signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");

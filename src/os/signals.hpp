@@ -26,6 +26,18 @@ private:
   struct sigaction m_child_action {};
 };
 
+// Holds back, for this thread and while it exists, the signals that would stop the process.
+class StopSignalBlock {
+public:
+  StopSignalBlock();
+  StopSignalBlock(const StopSignalBlock&) = delete;
+  StopSignalBlock& operator=(const StopSignalBlock&) = delete;
+  ~StopSignalBlock();
+
+private:
+  sigset_t m_mask{};
+};
+
 struct Signal {
   int number = 0;
   bool from_terminal = false;

@@ -130,6 +130,7 @@ Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
   if (getpid() == 1) {
     plan.rules.leftovers = Leftovers::kill; // nothing outlives PID 1, so stop it in good order
   }
+  plan.backend->before_fork();
   const pid_t guardian = fork();
   if (guardian < 0) {
     throw system_error("cannot start the guardian: fork");

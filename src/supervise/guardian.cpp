@@ -47,7 +47,8 @@ private:
   Verdict run_locked() {
     Vigil vigil(m_plan, m_tenure.holds());
     m_command->start(m_tenure.variables());
-    return m_tenure.end(watch(vigil, m_plan.command), vigil, m_tree_killed);
+    const Verdict verdict = watch(vigil, m_plan.command);
+    return m_tenure.end(verdict, vigil, m_tree_killed);
   }
 
   Verdict run_fallback() {

@@ -21,7 +21,9 @@ Parts take_apart(std::string_view url) {
   const auto [head, tail] = cut(url, "://");
   const bool has_scheme = tail && head.find_first_of(":@/") == std::string_view::npos;
   Parts parts{.scheme = has_scheme ? head : "", .rest = has_scheme ? *tail : url};
-  const size_t at = parts.rest.substr(0, parts.rest.find("password=")).rfind('@');
+  // Unless the '@' is inside a password that is given as a parameter.
+  const size_t parameter = to_lower(parts.rest).find("password=", parts.rest.find('?'));
+  const size_t at = parts.rest.substr(0, parameter).rfind('@');
   if (at != std::string_view::npos && !parts.rest.starts_with('/')) {
     parts.credentials = parts.rest.substr(0, at);
     parts.rest.remove_prefix(at + 1);

@@ -107,7 +107,7 @@ private:
       LockState state = read_lock_state(
           keys[i], replies[i].is_error() ? m_router.run(requests[i], deadline(), {}, k_large_reply)
                                          : replies[i]);
-      if (wants_holders() ? !state.holders.empty() : state.counters != Counters()) {
+      if (m_survey.covers(state)) {
         m_found[keys[i]] = std::move(state); // SCAN may repeat a key
       }
     }

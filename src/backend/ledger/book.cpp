@@ -1,0 +1,320 @@
+#include "backend/ledger/book.hpp"
+
+#include "base/error.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace dlock::ledger {
+
+namespace {
+
+int64_t lowest_free_slot(const std::vector<Held>& holds) {
+  std::set<std::optional<int64_t>> taken;
+  for (const Held& hold : holds) {
+    taken.insert(hold.slot);
+  }
+  int64_t slot = 0;
+  while (taken.contains(slot)) {
+    ++slot;
+  }
+  return slot;
+}
+
+std::string mismatch(int64_t held_with, int64_t wanted) {
+  if (held_with == 0) {
+    return "is held as a lock, so it cannot be a semaphore too; choose another name";
+  }
+  return wanted == 0
+             ? "is a semaphore, so it cannot be a lock too; give --permits, or choose another name"
+             : cat("is a semaphore of ", held_with, " permits, not ", wanted,
+                   "; use the same --permits everywhere");
+}
+
+} // namespace
+
+Book::Book(std::string key, Snapshot snapshot)
+    : m_key(std::move(key)), m_snapshot(std::move(snapshot)),
+      m_time(std::chrono::floor<Duration>(m_snapshot.time)),
+      m_record(Record::decode(m_snapshot.record)) {
+  if (m_record.history_until <= m_time) {
+    m_record.counters = {};
+    m_record.runs.clear();
+  }
+  for (Held& hold : m_record.holds) {
+    if (!hold.finished && ticket_of(hold) == nullptr) {
+      remember(hold, Ending::lost, std::nullopt, 0ms);
+      hold.finished = true;
+    }
+  }
+  std::erase_if(m_record.holds,
+                [this](const Held& hold) { return hold.finished && hold.kept_until <= m_time; });
+}
+
+const Ticket* Book::ticket_of(const std::string& owner) const {
+  const auto found = std::ranges::find_if(m_snapshot.tickets,
+                                          [&](const Ticket& t) { return t.who.owner == owner; });
+  return found != m_snapshot.tickets.end() ? &*found : nullptr;
+}
+
+// By position too: a ticket that its owner took out again, after the first died, revives no hold.
+const Ticket* Book::ticket_of(const Held& hold) const {
+  for (const Ticket& ticket :
+       std::ranges::equal_range(m_snapshot.tickets, hold.position, {}, &Ticket::position)) {
+    if (ticket.who.owner == hold.who.owner) {
+      return &ticket;
+    }
+  }
+  return nullptr;
+}
+
+Held* Book::hold_of(const std::string& owner) {
+  const auto found = std::ranges::find_if(
+      m_record.holds, [&](const Held& h) { return h.who.owner == owner && !h.finished; });
+  return found != m_record.holds.end() ? &*found : nullptr;
+}
+
+Queue Book::queue() const {
+  std::set<std::string_view> holding;
+  for (const Held& hold : m_record.holds) {
+    holding.insert(hold.finished ? "" : std::string_view(hold.who.owner));
+  }
+  Queue queue{m_record.holds};
+  for (const Ticket& ticket : m_snapshot.tickets) {
+    if (!holding.contains(ticket.who.owner) &&
+        std::ranges::count(m_change.removed, ticket.who.owner) == 0) {
+      queue.waiting.push_back(&ticket);
+    }
+  }
+  return queue;
+}
+
+Obstacles Book::obstacles(const Claim& claim, const Ticket& ticket) const {
+  if (!m_record.holds.empty() && m_record.holds.front().permits != claim.permits) {
+    throw Error(Fault::unsuitable,
+                cat(quote(m_key), " ", mismatch(m_record.holds.front().permits, claim.permits)));
+  }
+  Obstacles found = obstacles_for(ticket, claim.permits, queue());
+  if (found.parent != nullptr && found.parent->who.reads() && !ticket.who.reads()) {
+    throw Error(Fault::unsuitable, quote(m_key) +
+                                       " is held for reading by the job around this one, so it "
+                                       "cannot be taken for writing; take it for writing outside");
+  }
+  return found;
+}
+
+bool Book::is_deduplicated(const Claim& claim) const {
+  return claim.dedupe > 0ms && m_record.dedupe_until > m_time;
+}
+
+std::pair<std::vector<Ticket>, Duration> Book::what_to_await(const Obstacles& obstacles,
+                                                             bool any_will_do) const {
+  std::vector<Ticket> watched;
+  Duration shortest = k_longest_duration;
+  if (obstacles.predecessor != nullptr) {
+    return {{*obstacles.predecessor}, shortest};
+  }
+  for (const Held* hold : obstacles.holds) {
+    const Ticket* const ticket = hold->finished ? nullptr : ticket_of(*hold);
+    shortest = std::min(shortest, ticket != nullptr ? ticket->left.value_or(shortest)
+                                                    : hold->kept_until - m_time);
+    if (ticket != nullptr && (any_will_do || watched.empty())) {
+      watched.push_back(*ticket);
+    }
+  }
+  return {watched, shortest};
+}
+
+std::vector<Party> Book::holders() const {
+  std::vector<Party> parties;
+  for (const Held& hold : m_record.holds) {
+    Party& party = parties.emplace_back(hold.who.as_party());
+    party.lease_left = hold.finished ? hold.kept_until - m_time : ticket_of(hold)->left;
+    party.token = hold.token;
+    party.slot = hold.slot;
+    party.note = hold.note;
+    party.finished = hold.finished;
+    party.revoked = hold.revoked;
+  }
+  // Another program's lock belongs to whoever is first.
+  if (!m_snapshot.tickets.empty() && !is_owner(m_snapshot.tickets.front().who.owner)) {
+    parties.push_back(m_snapshot.tickets.front().who.as_party());
+  }
+  return parties;
+}
+
+Busy Book::describe_busy(const Ticket& ticket, const Obstacles& obstacles) const {
+  std::vector<Party> parties = holders();
+  if (obstacles.parent != nullptr) {
+    parties = {obstacles.holds.front()->who.as_party()};
+  }
+  const auto waiting = queue().waiting;
+  return {m_time, parties.empty() ? std::nullopt : std::optional(parties.front()),
+          std::ssize(parties), std::ranges::find(waiting, &ticket) - waiting.begin() + 1};
+}
+
+LockState Book::describe() const {
+  LockState state{.key = m_key,
+                  .time = m_time,
+                  .holders = holders(),
+                  .history = m_record.history(),
+                  .counters = m_record.counters};
+  for (const Ticket* ticket : queue().waiting) {
+    if (is_owner(ticket->who.owner) || ticket != m_snapshot.tickets.data()) {
+      state.waiters.push_back(ticket->who.as_party());
+    }
+  }
+  if (!m_record.holds.empty() && m_record.holds.front().permits > 0) {
+    state.permits = m_record.holds.front().permits;
+  }
+  if (m_record.dedupe_until > m_time) {
+    state.dedupe_left = m_record.dedupe_until - m_time;
+  }
+  return state;
+}
+
+bool Book::is_obsolete() const {
+  return m_snapshot.tickets.empty() && m_record.holds.empty() && !m_record.permanent &&
+         std::max({m_record.needed_until, m_record.dedupe_until,
+                   Record::decode(m_snapshot.record).history_until}) <= m_time;
+}
+
+Change Book::grant(const Claim& claim, const Ticket& ticket, const Held* parent) {
+  Held hold{.who = Claimant::of(claim, m_time),
+            .position = parent != nullptr ? parent->position : ticket.position,
+            .permits = claim.permits,
+            .kept_until = m_time + claim.min_hold,
+            .history = claim.history};
+  if (parent != nullptr && !parent->shared) {
+    // The same token, so that the job around this one can go on using its own.
+    hold.root = parent->root;
+    hold.token = parent->token;
+    hold.slot = parent->slot;
+  } else {
+    hold.root = claim.owner;
+    hold.shared = hold.who.reads();
+    // Tokens follow the clock, so they keep rising when the last one is lost.
+    hold.token = m_record.token =
+        std::max(m_record.token + 1, m_snapshot.time.time_since_epoch().count());
+    hold.slot = claim.permits > 0 ? std::optional(lowest_free_slot(m_record.holds)) : std::nullopt;
+  }
+  m_record.permanent = m_record.permanent || claim.type.keeps_counter;
+  m_record.needed_until = std::max(m_record.needed_until, m_time + claim.lease);
+  if (Counters* const tally = counters(claim.history)) {
+    ++tally->acquired;
+  }
+  m_change.promotion = {&claim, &ticket, hold.position};
+  m_change.durable = !claim.has_process;
+  m_record.holds.push_back(std::move(hold));
+  Change change = finish(true, claim.permits);
+  // The release that let this claim in has woken every reader that it let in.
+  change.woken.resize(claim.permits > 0 ? change.woken.size() : 0);
+  return change;
+}
+
+Change Book::give_up(const Claim& claim, int64_t Counters::*reason) {
+  Counters* const tally = counters(claim.history);
+  if (tally != nullptr) {
+    ++(tally->*reason);
+  }
+  remove_ticket(claim.owner);
+  return finish(tally != nullptr, claim.permits);
+}
+
+Change Book::release(const Claim& claim, const Outcome& outcome) {
+  remove_ticket(claim.owner);
+  Held* const hold = hold_of(claim.owner);
+  if (hold == nullptr) {
+    return finish(false, claim.permits);
+  }
+  if (outcome.ending != Ending::cancelled) {
+    remember(*hold, outcome.ending, outcome.exit_status, outcome.waited);
+  } else if (Counters* const tally = counters(hold->history)) {
+    --tally->acquired;
+  }
+  if (outcome.ending == Ending::ran && claim.dedupe > 0ms && !hold->revoked) {
+    m_record.dedupe_until = m_time + claim.dedupe;
+    m_change.durable = true;
+  }
+  hold->finished = true;
+  hold->note.clear();
+  hold->kept_until = outcome.used_its_turn() ? hold->kept_until : m_time;
+  const int64_t permits = hold->permits;
+  const std::string host = hold->who.host;
+  std::erase_if(m_record.holds, [&](const Held& other) {
+    // Runs nested in a job that was killed cannot release for themselves.
+    const bool died_with_job = outcome.tree_killed && !other.finished && other.who.host == host &&
+                               std::ranges::count(other.who.ancestors, claim.owner) > 0;
+    if (died_with_job) {
+      remove_ticket(other.who.owner);
+    }
+    return died_with_job || (other.finished && other.kept_until <= m_time);
+  });
+  return finish(true, permits);
+}
+
+Change Book::annotate(const Claim& claim) {
+  hold_of(claim.owner)->note = claim.note;
+  return {.record = m_record.encode()};
+}
+
+Change Book::revoke() {
+  Strings revoked;
+  for (const Party& holder : holders()) {
+    if (!is_owner(holder.owner)) {
+      remove_ticket(holder.owner);
+    } else if (Held* const hold = hold_of(holder.owner)) {
+      hold->revoked = true;
+      hold->kept_until = m_time;
+      revoked.push_back(holder.owner);
+    }
+  }
+  const int64_t permits = m_record.holds.empty() ? 0 : m_record.holds.front().permits;
+  std::erase_if(m_record.holds, [](const Held& hold) { return hold.finished; });
+  m_record.dedupe_until = {};
+  Change change = finish(m_snapshot.version != 0, permits);
+  change.woken.insert(change.woken.end(), revoked.begin(), revoked.end());
+  return change;
+}
+
+void Book::remember(const Held& hold, Ending ending, std::optional<int64_t> status,
+                    Duration waited) {
+  Counters* const tally = counters(hold.history);
+  if (tally == nullptr) {
+    return;
+  }
+  const Duration held = std::max(m_time - hold.who.since, 0ms);
+  m_record.add_run({hold.who.since, hold.who.host, hold.who.command, waited, held,
+                    std::string(name_of(ending)), status, hold.token});
+  ++tally->finished;
+  tally->waited += waited;
+  tally->held += held;
+  if (ending == Ending::ran) {
+    tally->last_success = m_time;
+  } else {
+    ++(ending == Ending::lost ? tally->lost : tally->failed);
+  }
+}
+
+// Null if nothing is to be remembered.
+Counters* Book::counters(Duration history) {
+  if (history == 0ms) {
+    return nullptr;
+  }
+  m_record.history_until = std::max(m_record.history_until, m_time + history);
+  return &m_record.counters;
+}
+
+void Book::remove_ticket(const std::string& owner) {
+  m_change.removed.push_back(owner);
+}
+
+Change Book::finish(bool record_changed, int64_t permits) {
+  if (record_changed) {
+    m_change.record = m_record.encode();
+  }
+  m_change.woken = next_in_line(permits, queue());
+  return m_change;
+}
+
+} // namespace dlock::ledger

@@ -1,0 +1,307 @@
+#include "backend/local/backend.hpp"
+
+#include "backend/common/url.hpp"
+#include "backend/ledger/line.hpp"
+#include "backend/ledger/storage.hpp"
+#include "backend/local/lock_file.hpp"
+#include "backend/local/presence.hpp"
+#include "os/digest.hpp"
+#include "os/files.hpp"
+
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+namespace dlock::local {
+
+namespace {
+
+using ledger::LineReader;
+using ledger::LineWriter;
+using ledger::Snapshot;
+
+constexpr std::string_view k_suffix = ".lock";
+constexpr std::string_view k_hashed = "+"; // which percent-encoding never leaves
+
+std::string file_name(const std::string& key) {
+  constexpr size_t k_longest = 200;
+  const std::string encoded = percent_encode(key);
+  return cat(encoded.size() <= k_longest ? encoded : cat(k_hashed, to_hex(os::sha256(key))),
+             k_suffix);
+}
+
+// A ticket as the file has it. Without an expiry it is a holder's, and lives as long as its run.
+struct Entry {
+  std::string owner;
+  int64_t position = 0;
+  std::optional<StoreTime> expires;
+  bool needs_process = true;
+  std::string claimant;
+};
+
+// The text of a key's file: a head line, a line for each ticket, an empty line, and the record.
+struct Page {
+  std::string key;
+  int64_t version = 0;
+  int64_t last_position = 0;
+  std::vector<Entry> entries;
+  std::string record;
+
+  static Page decode(std::string_view text) {
+    const auto [top, record] = cut(text, "\n\n");
+    const auto lines = split(top, '\n');
+    const LineReader head(lines.front());
+    Page page{head.text("key"),
+              head.number("version"),
+              head.number("last"),
+              {},
+              std::string(record.value_or(""))};
+    for (const std::string_view line : std::span(lines).subspan(1)) {
+      const auto [own, claimant] = cut(line, "\t");
+      const LineReader fields(own);
+      page.entries.push_back({fields.text("owner"), fields.number("position"),
+                              fields.optional_time("expires"), fields.number("unguarded") == 0,
+                              std::string(claimant.value_or(""))});
+    }
+    return page;
+  }
+
+  std::string encode() const {
+    std::string text = LineWriter("page")
+                           .add("key", key)
+                           .add("version", version)
+                           .add("last", last_position)
+                           .text();
+    for (const Entry& entry : entries) {
+      text.append("\n").append(LineWriter("ticket")
+                                   .add("owner", entry.owner)
+                                   .add("position", entry.position)
+                                   .add("expires", entry.expires)
+                                   .add("unguarded", entry.needs_process ? 0 : 1)
+                                   .text());
+      text.append("\t").append(entry.claimant);
+    }
+    return text.append("\n\n").append(record);
+  }
+
+  Entry* find(const std::string& owner) {
+    const auto entry = std::ranges::find(entries, owner, &Entry::owner);
+    return entry != entries.end() ? &*entry : nullptr;
+  }
+};
+
+auto wall_clock() {
+  return std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
+}
+
+StoreTime store_time() {
+  return std::chrono::floor<Duration>(wall_clock());
+}
+
+class LocalStorage final : public ledger::Storage {
+public:
+  explicit LocalStorage(std::string path) : m_path(std::move(path)) {}
+
+  void before_fork() override {
+    try {
+      presence();
+    } catch (const Error&) { // NOLINT(bugprone-empty-catch): the first attempt reports it
+    }
+  }
+
+  Snapshot read(const std::string& key, Detail /*detail*/, const Deadline& deadline) override {
+    Page page = Page::decode(file(key).read(deadline));
+    drop_dead(page);
+    return snapshot_of(std::move(page));
+  }
+
+  Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) override {
+    presence().announce(claim.owner);
+    Page result;
+    edit(claim.key, false, deadline, [&](Page& page) {
+      Entry* const entry = page.find(claim.owner);
+      if (entry == nullptr) {
+        page.entries.push_back({claim.owner, ++page.last_position, store_time() + patience, true,
+                                ledger::Claimant::of(claim, store_time()).encode()});
+      } else if (entry->expires) {
+        entry->expires = std::max(*entry->expires, store_time() + patience);
+      }
+      result = page;
+      return true;
+    });
+    return snapshot_of(std::move(result));
+  }
+
+  bool commit(const std::string& key, const Snapshot& base, const ledger::Change& change,
+              const Deadline& deadline) override {
+    const bool committed = edit(key, change.durable, deadline, [&](Page& page) {
+      if ((change.record && page.version != base.version) ||
+          (change.promotion && !promote(page, *change.promotion))) {
+        return false;
+      }
+      std::erase_if(page.entries, [&](const Entry& e) {
+        return std::ranges::count(change.removed, e.owner) > 0;
+      });
+      if (change.record) {
+        page.record = *change.record;
+        page.version = page.record.empty() ? 0 : page.version + 1;
+      }
+      return true;
+    });
+    if (committed) {
+      std::ranges::for_each(change.woken,
+                            [this](const std::string& owner) { presence().ring(owner); });
+      std::ranges::for_each(change.removed,
+                            [this](const std::string& owner) { presence().remove_bell(owner); });
+    }
+    return committed;
+  }
+
+  // The kernel keeps a run's ticket alive, so there is something to write only without a run.
+  bool extend(const Claim& claim, const Deadline& deadline) override {
+    return claim.has_process || edit(claim.key, true, deadline, [&claim](Page& page) {
+             Entry* const entry = page.find(claim.owner);
+             if (entry != nullptr) {
+               entry->expires =
+                   std::max(entry->expires.value_or(StoreTime()), store_time() + claim.lease);
+             }
+             return entry != nullptr;
+           });
+  }
+
+  void await(std::span<const Claim> claims, const std::vector<ledger::Ticket>& watched,
+             const Deadline& deadline) override {
+    Strings owners;
+    for (const ledger::Ticket& ticket : watched) {
+      if (ticket.name != k_no_process) {
+        owners.push_back(ticket.who.owner);
+      }
+    }
+    presence().await(claims.front().owner, owners, deadline);
+  }
+
+  Strings keys(const Deadline& deadline) override {
+    Strings found;
+    for (const std::string& name : os::entries(folder().fd(), ".")) {
+      if (name.ends_with(k_suffix)) {
+        found.push_back(
+            name.starts_with(k_hashed)
+                ? Page::decode(LockFile(folder(), name).read(deadline)).key
+                : percent_decode(name.substr(0, name.size() - k_suffix.size())).value_or(""));
+      }
+    }
+    std::erase(found, "");
+    return found;
+  }
+
+  std::vector<Finding> diagnose(const Deadline& /*deadline*/) override {
+    struct statfs system {};
+    fstatfs(folder().fd(), &system);
+    const std::string& path = folder().path();
+    if (system.f_type == TMPFS_MAGIC) {
+      return {{Finding::Level::warning, "folder",
+               path + " is in memory, so a reboot forgets dedupe marks", "use a folder on a disk"}};
+    }
+    if (system.f_type == NFS_SUPER_MAGIC) {
+      return {{Finding::Level::warning, "folder",
+               path + " is on NFS, and this store is for one host",
+               "use a local disk, or a server"}};
+    }
+    return {{Finding::Level::ok, "folder", path}};
+  }
+
+private:
+  static constexpr std::string_view k_no_process = "unguarded";
+
+  const Folder& folder() { return m_folder ? *m_folder : m_folder.emplace(m_path); }
+  Presence& presence() { return m_presence ? *m_presence : m_presence.emplace(folder()); }
+
+  // The last file stays open, since a run usually has one key.
+  LockFile& file(const std::string& key) {
+    if (!m_file || m_open_key != key) {
+      m_file.emplace(folder(), file_name(key));
+      m_open_key = key;
+    }
+    return *m_file;
+  }
+
+  bool edit(const std::string& key, bool durable, const Deadline& deadline,
+            const std::function<bool(Page&)>& change) {
+    bool changed = false;
+    file(key).update(
+        [&](const std::string& text) -> std::optional<std::string> {
+          Page page = Page::decode(text);
+          page.key = key;
+          for (const std::string& owner : drop_dead(page)) {
+            presence().remove_bell(owner);
+          }
+          if (!(changed = change(page))) {
+            return std::nullopt;
+          }
+          return page.entries.empty() && page.record.empty() ? "" : page.encode();
+        },
+        durable, deadline);
+    return changed;
+  }
+
+  // Asking the kernel is slow in a long queue, so waiters behind a live one are left to expire.
+  Strings drop_dead(Page& page) {
+    Strings dead;
+    bool saw_live_waiter = false;
+    std::erase_if(page.entries, [&, time = store_time()](const Entry& entry) {
+      const bool is_waiter = entry.expires && entry.needs_process;
+      const bool is_dead = (entry.expires && *entry.expires <= time) ||
+                           (entry.needs_process && !(is_waiter && saw_live_waiter) &&
+                            !presence().is_alive(entry.owner));
+      saw_live_waiter = saw_live_waiter || (is_waiter && !is_dead);
+      if (is_dead) {
+        dead.push_back(entry.owner);
+      }
+      return is_dead;
+    });
+    return dead;
+  }
+
+  static bool promote(Page& page, const ledger::Change::Promotion& promotion) {
+    const Claim& claim = *promotion.claim;
+    Entry* const entry = page.find(claim.owner);
+    if (entry == nullptr || entry->position != promotion.ticket->position) {
+      return false;
+    }
+    entry->position = promotion.position;
+    entry->needs_process = claim.has_process;
+    entry->expires = claim.has_process ? std::nullopt : std::optional(store_time() + claim.lease);
+    std::ranges::stable_sort(page.entries, {}, &Entry::position);
+    return true;
+  }
+
+  static Snapshot snapshot_of(Page page) {
+    Snapshot snapshot{wall_clock(), std::move(page.record), page.version};
+    for (const Entry& entry : page.entries) {
+      snapshot.tickets.push_back(
+          {ledger::Claimant::decode(entry.claimant), entry.position,
+           entry.expires ? std::optional(*entry.expires - store_time()) : std::nullopt,
+           std::string(entry.needs_process ? "" : k_no_process)});
+    }
+    return snapshot;
+  }
+
+  std::string m_path;
+  std::optional<Folder> m_folder;
+  std::optional<Presence> m_presence;
+  std::optional<LockFile> m_file;
+  std::string m_open_key;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> open(const StoreOptions& options) {
+  std::string_view path = cut(options.url, ":").after.value_or("");
+  path.remove_prefix(path == "//" || path.starts_with("///") ? 2 : 0);
+  // A relative path would be another folder under cron.
+  if (!path.empty() && (!path.starts_with('/') || path.starts_with("//"))) {
+    throw bad_url("write local: for this user's own folder, or local:/DIR with a full path");
+  }
+  return ledger::make_backend(std::make_unique<LocalStorage>(std::string(path)));
+}
+
+} // namespace dlock::local

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backend/common/store_options.hpp"
+#include "lock/backend.hpp"
+
+namespace dlock::local {
+
+std::unique_ptr<Backend> open(const StoreOptions& options);
+
+} // namespace dlock::local

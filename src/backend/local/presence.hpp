@@ -1,0 +1,35 @@
+#pragma once
+
+#include "backend/local/folder.hpp"
+#include "os/deadline.hpp"
+
+#include <map>
+
+namespace dlock::local {
+
+// Which runs are alive, and how to wake one.
+//
+// A run locks one byte of a shared file. The lock belongs to a descriptor that its front and its
+// guardian both hold, so the kernel frees it only when both are gone. A run that waits or lasts
+// also listens on a named pipe, its bell, whose other end reports its death.
+class Presence {
+public:
+  explicit Presence(const Folder& folder);
+
+  void announce(const std::string& owner);
+  bool is_alive(const std::string& owner) const;
+
+  void ring(const std::string& owner) const;
+  void remove_bell(const std::string& owner);
+
+  // Returns when `owner` is rung, or one of the `watched` may have died.
+  void await(const std::string& owner, const Strings& watched, const Deadline& deadline);
+
+private:
+  const Folder& m_folder;
+  os::Fd m_holding;
+  os::Fd m_probing; // a lock is invisible through the descriptor that holds it
+  std::map<std::string, os::Fd> m_bells;
+};
+
+} // namespace dlock::local

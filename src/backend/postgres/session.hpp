@@ -1,0 +1,55 @@
+#pragma once
+
+#include "backend/common/store_options.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "os/deadline.hpp"
+
+#include <map>
+#include <memory>
+
+struct pg_conn;
+
+namespace dlock::postgres {
+
+using Rows = std::vector<Strings>;
+
+// A statement that the server refused.
+class SqlError : public Error {
+public:
+  SqlError(Fault fault, const std::string& message, std::string state)
+      : Error(fault, message), m_state(std::move(state)) {}
+
+  const std::string& state() const { return m_state; }
+
+private:
+  std::string m_state;
+};
+
+// libpq's keywords for a URL and its options. Loads libpq; throws a usage Error for a wrong URL.
+std::map<std::string, std::string> connection_keywords(const StoreOptions& options);
+
+// One libpq connection, driven so that no call outlasts its deadline.
+class Session {
+public:
+  Session(std::map<std::string, std::string> keywords, const Deadline& deadline);
+
+  // Each statement is its own transaction, so that a pooler may hand it to any server process.
+  // After any exception but an SqlError, the session must be dropped.
+  Rows query(const std::string& statement, const Strings& parameters, const Deadline& deadline);
+
+  // Returns on a notification, or when the connection breaks; false in that case.
+  bool await_notification(const Deadline& deadline);
+
+  // As the handshake gave it. A pooler makes one up.
+  int announced_pid() const;
+
+private:
+  void pump(const Deadline& deadline);
+  Error failure(Fault fault, std::string_view cause) const;
+
+  std::string m_server;
+  std::unique_ptr<pg_conn, void (*)(pg_conn*)> m_connection;
+};
+
+} // namespace dlock::postgres

@@ -1,0 +1,307 @@
+#include "backend/zookeeper/session.hpp"
+
+#include "base/error.hpp"
+#include "os/library.hpp"
+
+#define THREADED
+#include <zookeeper/zookeeper.h>
+
+#include <atomic>
+#include <functional>
+#include <thread>
+
+namespace dlock::zookeeper {
+
+namespace {
+
+struct Client {
+  os::Library library{"libzookeeper_mt.so.2", "libzookeeper-mt2"};
+  DLOCK_IMPORT(zerror);
+  DLOCK_IMPORT(zoo_acreate2);
+  DLOCK_IMPORT(zoo_add_auth);
+  DLOCK_IMPORT(zoo_aget);
+  DLOCK_IMPORT(zoo_aget_children);
+  DLOCK_IMPORT(zoo_amulti);
+  DLOCK_IMPORT(zoo_aset);
+  DLOCK_IMPORT(zoo_check_op_init);
+  DLOCK_IMPORT(zoo_create_op_init);
+  DLOCK_IMPORT(zoo_delete_op_init);
+  DLOCK_IMPORT(zoo_recv_timeout);
+  DLOCK_IMPORT(zoo_set_log_stream);
+  DLOCK_IMPORT(zoo_set_op_init);
+  DLOCK_IMPORT(zookeeper_close);
+  DLOCK_IMPORT(zookeeper_init2);
+  DLOCK_IMPORT(ZOO_AUTH_FAILED_STATE);
+  DLOCK_IMPORT(ZOO_CONNECTED_STATE);
+  DLOCK_IMPORT(ZOO_CONTAINER);
+  DLOCK_IMPORT(ZOO_CREATOR_ALL_ACL);
+  DLOCK_IMPORT(ZOO_EPHEMERAL);
+  DLOCK_IMPORT(ZOO_EPHEMERAL_SEQUENTIAL);
+  DLOCK_IMPORT(ZOO_EXPIRED_SESSION_STATE);
+  DLOCK_IMPORT(ZOO_OPEN_ACL_UNSAFE);
+  DLOCK_IMPORT(ZOO_PERSISTENT);
+
+  // What it logs outside a session would go to the job's stderr.
+  Client() { zoo_set_log_stream(std::fopen("/dev/null", "we")); }
+};
+
+const Client& zk() {
+  static const Client functions;
+  return functions;
+}
+
+int mode_of(Lifetime lifetime) {
+  switch (lifetime) {
+  case Lifetime::container:
+    return *zk().ZOO_CONTAINER;
+  case Lifetime::ephemeral:
+    return *zk().ZOO_EPHEMERAL;
+  case Lifetime::ephemeral_sequential:
+    return *zk().ZOO_EPHEMERAL_SEQUENTIAL;
+  case Lifetime::persistent:
+    break;
+  }
+  return *zk().ZOO_PERSISTENT;
+}
+
+Fault fault_of(int result) {
+  switch (result) {
+  case ZNOAUTH:
+  case ZAUTHFAILED:
+  case ZINVALIDACL:
+  case ZSESSIONCLOSEDREQUIRESASLAUTH:
+    return Fault::denied;
+  case ZCONNECTIONLOSS:
+  case ZOPERATIONTIMEOUT:
+  case ZSESSIONEXPIRED:
+  case ZSESSIONMOVED:
+  case ZINVALIDSTATE:
+  case ZCLOSING:
+  case ZTHROTTLEDOP:
+    return Fault::transient;
+  default:
+    return Fault::unsuitable;
+  }
+}
+
+int size_of(const std::string& data) {
+  return static_cast<int>(data.size());
+}
+
+} // namespace
+
+// Shared with the library's threads.
+struct Session::State {
+  std::string servers;
+  zhandle_t* handle = nullptr;
+  const ACL_vector* acl = nullptr;
+  os::Event changed;
+  std::atomic<int> connection{0};
+
+  Error failure(Fault fault, std::string_view cause) const {
+    return {fault, cat("cannot use ZooKeeper at ", servers, ": ", cause,
+                       fault == Fault::denied
+                           ? "; check the user and password in the URL, and the node's ACL"
+                           : "; choose the store with --url or DLOCK_URL")};
+  }
+};
+
+// One request. Its completion shares it, because the caller may give up first.
+struct Session::Call {
+  os::Event done;
+  std::atomic<int> result{ZOPERATIONTIMEOUT};
+  Answer answer;
+  std::vector<zoo_op_result_t> step_results;
+
+  static void complete(const void* context, int code, const Stat* stat = nullptr,
+                       const std::function<void(Answer&)>& fill = {}) {
+    const std::unique_ptr<const std::shared_ptr<Call>> owner(
+        static_cast<const std::shared_ptr<Call>*>(context));
+    Call& call = **owner;
+    if (code == ZOK && stat != nullptr) {
+      call.answer = {
+          .version = stat->version, .created_ms = stat->ctime, .modified_ms = stat->mtime};
+    }
+    if (code == ZOK && fill) {
+      fill(call.answer);
+    }
+    call.result = code;
+    call.done.raise();
+  }
+};
+
+Session::Session(const Ensemble& ensemble, Duration timeout, const Deadline& deadline)
+    : m_state(std::make_shared<State>()) {
+  const Client& client = zk();
+  Strings names;
+  Strings addresses;
+  std::optional<Error> failure;
+  for (const os::Address& server : ensemble.servers) {
+    names.push_back(server.text());
+    try {
+      // The library would look the names up itself, with no deadline.
+      for (const os::SocketAddress& address : os::resolve(server, deadline)) {
+        addresses.push_back(cat(address.numeric_host(), ":", server.port));
+      }
+    } catch (const Error& error) {
+      failure = error;
+    }
+  }
+  m_state->servers = join(names, ",");
+  if (addresses.empty()) {
+    throw m_state->failure(failure->fault(), failure->what());
+  }
+  const auto on_event = [](zhandle_t*, int, int state, const char*, void* context) {
+    static_cast<State*>(context)->connection = state;
+    static_cast<State*>(context)->changed.raise();
+  };
+  m_state->handle =
+      client.zookeeper_init2(join(addresses, ",").c_str(), on_event,
+                             static_cast<int>(std::min<Duration>(timeout, 24h).count()), nullptr,
+                             m_state.get(), 0, [](const char*) {});
+  if (m_state->handle == nullptr) {
+    throw system_error("cannot start the ZooKeeper client");
+  }
+  m_state->acl = ensemble.digest ? client.ZOO_CREATOR_ALL_ACL : client.ZOO_OPEN_ACL_UNSAFE;
+  if (ensemble.digest) {
+    client.zoo_add_auth(m_state->handle, "digest", ensemble.digest->data(),
+                        size_of(*ensemble.digest), nullptr, nullptr);
+  }
+}
+
+// Closing waits for the server, which only a live connection will answer at once.
+Session::~Session() {
+  if (m_state->connection == *zk().ZOO_CONNECTED_STATE || is_over()) {
+    zk().zookeeper_close(m_state->handle);
+  } else {
+    std::thread([state = m_state] { zk().zookeeper_close(state->handle); }).detach();
+  }
+}
+
+bool Session::is_over() const {
+  const int state = m_state->connection;
+  return state == *zk().ZOO_EXPIRED_SESSION_STATE || state == *zk().ZOO_AUTH_FAILED_STATE;
+}
+
+Duration Session::timeout() const {
+  return Duration(zk().zoo_recv_timeout(m_state->handle));
+}
+
+void Session::await_connection(const Deadline& deadline) {
+  while (m_state->connection != *zk().ZOO_CONNECTED_STATE) {
+    if (m_state->connection == *zk().ZOO_AUTH_FAILED_STATE) {
+      throw m_state->failure(Fault::denied, "authentication failed");
+    }
+    if (is_over() || !os::wait_for(m_state->changed.fd(), POLLIN, deadline)) {
+      throw m_state->failure(Fault::transient,
+                             is_over() ? "the session expired" : "no server answers");
+    }
+    m_state->changed.consume();
+  }
+}
+
+template <typename Start>
+Answer Session::perform(const std::shared_ptr<Call>& call, const Deadline& deadline,
+                        const Start& start) {
+  await_connection(deadline);
+  // The library refuses a request before it has queued it, or else always completes it.
+  auto context = std::make_unique<std::shared_ptr<Call>>(call);
+  int result = start(m_state->handle, context.get());
+  if (result == ZOK) {
+    std::ignore = context.release();
+    os::wait_for(call->done.fd(), POLLIN, deadline);
+    result = call->result;
+  }
+  switch (result) {
+  case ZOK:
+    return call->answer;
+  case ZNONODE:
+    return {Code::no_node};
+  case ZNODEEXISTS:
+    return {Code::node_exists};
+  case ZBADVERSION:
+    return {Code::bad_version};
+  default:
+    throw m_state->failure(fault_of(result), zk().zerror(result));
+  }
+}
+
+Answer Session::get(const std::string& path, bool watch, const Deadline& deadline) {
+  return perform(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
+    const auto done = [](int code, const char* data, int size, const Stat* stat,
+                         const void* context) {
+      Call::complete(context, code, stat, [&](Answer& answer) {
+        answer.data.assign(data != nullptr ? data : "", static_cast<size_t>(std::max(size, 0)));
+      });
+    };
+    return zk().zoo_aget(handle, path.c_str(), watch ? 1 : 0, done, call);
+  });
+}
+
+Answer Session::children(const std::string& path, bool watch, const Deadline& deadline) {
+  return perform(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
+    const auto done = [](int code, const String_vector* names, const void* context) {
+      Call::complete(context, code, nullptr, [&](Answer& answer) {
+        answer.children.assign(names->data, names->data + names->count);
+      });
+    };
+    return zk().zoo_aget_children(handle, path.c_str(), watch ? 1 : 0, done, call);
+  });
+}
+
+Answer Session::set(const std::string& path, const Deadline& deadline) {
+  return perform(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
+    const auto done = [](int code, const Stat* stat, const void* context) {
+      Call::complete(context, code, stat);
+    };
+    return zk().zoo_aset(handle, path.c_str(), "", 0, -1, done, call);
+  });
+}
+
+Answer Session::create(const std::string& path, const std::string& data, Lifetime lifetime,
+                       const Deadline& deadline) {
+  return perform(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
+    const auto done = [](int code, const char*, const Stat* stat, const void* context) {
+      Call::complete(context, code, stat);
+    };
+    return zk().zoo_acreate2(handle, path.c_str(), data.data(), size_of(data), m_state->acl,
+                             mode_of(lifetime), done, call);
+  });
+}
+
+Code Session::transact(const std::vector<Step>& steps, const Deadline& deadline) {
+  std::vector<zoo_op_t> operations(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const Step& step = steps[i];
+    const char* const path = step.path.c_str();
+    const auto version = static_cast<int>(step.version);
+    if (step.kind == Step::Kind::create) {
+      zk().zoo_create_op_init(&operations[i], path, step.data.data(), size_of(step.data),
+                              m_state->acl, mode_of(step.lifetime), nullptr, 0);
+    } else if (step.kind == Step::Kind::set) {
+      zk().zoo_set_op_init(&operations[i], path, step.data.data(), size_of(step.data), version,
+                           nullptr);
+    } else {
+      (step.kind == Step::Kind::remove ? zk().zoo_delete_op_init
+                                       : zk().zoo_check_op_init)(&operations[i], path, version);
+    }
+  }
+  const auto pending = std::make_shared<Call>();
+  pending->step_results.resize(steps.size());
+  return perform(pending, deadline,
+                 [&](zhandle_t* handle, const void* call) {
+                   const auto done = [](int code, const void* context) {
+                     Call::complete(context, code);
+                   };
+                   return zk().zoo_amulti(handle, static_cast<int>(steps.size()), operations.data(),
+                                          pending->step_results.data(), done, call);
+                 })
+      .code;
+}
+
+void Session::await_event(const Deadline& deadline) {
+  os::wait_for(m_state->changed.fd(), POLLIN, deadline);
+  m_state->changed.consume();
+}
+
+} // namespace dlock::zookeeper

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "base/text.hpp"
+#include "os/deadline.hpp"
+#include "os/network.hpp"
+
+#include <memory>
+
+namespace dlock::zookeeper {
+
+// The answers that are not failures. Any other is thrown as an Error.
+enum class Code { ok, no_node, node_exists, bad_version };
+
+enum class Lifetime { persistent, container, ephemeral, ephemeral_sequential };
+
+struct Answer {
+  Code code = Code::ok;
+  std::string data;
+  Strings children;
+  int64_t version = 0;
+  int64_t created_ms = 0;
+  int64_t modified_ms = 0;
+};
+
+struct Step {
+  enum class Kind { create, set, remove, check };
+  Kind kind;
+  std::string path;
+  std::string data{};
+  int64_t version = -1; // -1: any
+  Lifetime lifetime = Lifetime::persistent;
+};
+
+struct Ensemble {
+  std::vector<os::Address> servers;
+  std::optional<std::string> digest; // USER:PASSWORD
+};
+
+// One ZooKeeper session. The library's threads keep it alive, and move it between servers.
+class Session {
+public:
+  // Loads the library and starts to connect.
+  Session(const Ensemble& ensemble, Duration timeout, const Deadline& deadline);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  // Once it is, its ephemeral nodes are gone and it serves no further call.
+  bool is_over() const;
+  // What the server granted, which may not be what was asked.
+  Duration timeout() const;
+
+  // With `watch`, the next change of the node ends await_event.
+  Answer get(const std::string& path, bool watch, const Deadline& deadline);
+  Answer children(const std::string& path, bool watch, const Deadline& deadline);
+  Answer set(const std::string& path, const Deadline& deadline);
+  Answer create(const std::string& path, const std::string& data, Lifetime lifetime,
+                const Deadline& deadline);
+  // All the steps or none.
+  Code transact(const std::vector<Step>& steps, const Deadline& deadline);
+
+  // Returns when a watch has fired or the connection has changed.
+  void await_event(const Deadline& deadline);
+
+private:
+  struct State;
+  struct Call;
+
+  template <typename Start>
+  Answer perform(const std::shared_ptr<Call>& call, const Deadline& deadline, const Start& start);
+  void await_connection(const Deadline& deadline);
+
+  std::shared_ptr<State> m_state;
+};
+
+} // namespace dlock::zookeeper
