@@ -1,0 +1,378 @@
+// What every store must do. Each case runs for every row of the registry, on the server that
+// DLOCK_TEST_URL_<name> gives; tests/native starts those.
+
+#include "backend/registry.hpp"
+#include "base/choice.hpp"
+#include "os/host.hpp"
+#include "support/catch.hpp"
+
+#include <future>
+
+using namespace dlock;
+
+namespace {
+
+constexpr Duration k_patience = 30s;
+
+Deadline soon() {
+  return {now() + k_patience};
+}
+
+template <typename Condition>
+bool eventually(const Condition& condition) {
+  for (const Deadline deadline = soon(); !deadline.passed();
+       os::sleep_until(deadline.within(10ms))) {
+    if (condition()) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// One run, with a connection of its own.
+struct Client {
+  Attempt attempt(IfBusy if_busy = IfBusy::give_up) const {
+    return backend->try_acquire(claim, if_busy, soon());
+  }
+
+  bool takes(IfBusy if_busy = IfBusy::give_up) {
+    const Attempt result = attempt(if_busy);
+    grant = std::holds_alternative<Grant>(result) ? std::get<Grant>(result) : Grant();
+    return std::holds_alternative<Grant>(result);
+  }
+
+  bool queues() const { return std::holds_alternative<Busy>(attempt(IfBusy::queue)); }
+  bool release(Ending ending = Ending::ran) const {
+    return backend->release(claim, {ending}, soon());
+  }
+  Standing check() const { return backend->check(claim, soon()); }
+  Standing renew() const { return backend->renew(claim, soon()).standing; }
+
+  Client& inside(const Client& parent) {
+    claim.ancestors = parse_ancestry(ancestry_for_job(parent.claim));
+    return *this;
+  }
+
+  // Only its lease can end such a hold.
+  Client& for_a_moment() {
+    claim.lease = k_shortest_lease;
+    claim.has_process = false;
+    return *this;
+  }
+
+  std::shared_ptr<Backend> backend;
+  Claim claim;
+  Grant grant;
+};
+
+class Arena {
+public:
+  explicit Arena(const std::string& store)
+      : m_url(os::environment_variable("DLOCK_TEST_URL_" + store).value_or("")) {
+    REQUIRE_FALSE(m_url.empty());
+  }
+
+  Client client(std::string_view type = "reentrant", int permits = 0) const {
+    return {open_backend({.url = m_url}),
+            {.key = key,
+             .owner = new_owner(),
+             .type = choose(k_lock_types, type),
+             .permits = permits,
+             .history = 1h,
+             .host = "web1",
+             .pid = 7,
+             .command = "job.sh"}};
+  }
+
+  Client holder(std::string_view type = "reentrant", int permits = 0) const {
+    Client made = client(type, permits);
+    REQUIRE(made.takes());
+    return made;
+  }
+
+  LockState state() const { return client().backend->inspect(key, soon()); }
+  LockState revoke() const { return client().backend->revoke(key, soon()); }
+
+  std::string key = "lock:" + new_owner();
+
+private:
+  std::string m_url;
+};
+
+} // namespace
+
+#define FOR_EVERY_STORE                                                                            \
+  const std::string store = GENERATE(from_range(names_in(stores())));                              \
+  INFO(store);                                                                                     \
+  Arena arena(store)
+
+TEST_CASE("only readers share") {
+  FOR_EVERY_STORE;
+  for (const char* first : {"reentrant", "fair", "read", "write", "fenced"}) {
+    const Client holder = arena.holder(first);
+    for (const char* second : {"reentrant", "fair", "read", "write", "fenced"}) {
+      INFO(first << " then " << second);
+      Client other = arena.client(second);
+      const bool shares = holder.claim.type.name == "read" && other.claim.type.name == "read";
+      CHECK(other.takes() == shares);
+      CHECK(other.release() == shares);
+    }
+    CHECK(holder.release());
+  }
+}
+
+TEST_CASE("a repeated acquire or release gives the first one's answer") {
+  FOR_EVERY_STORE;
+  Client holder = arena.holder(GENERATE("fenced", "read"));
+  const int64_t token = holder.grant.token;
+  CHECK(holder.grant.valid_for > 0ms);
+  CHECK(holder.grant.valid_for <= holder.claim.lease);
+  REQUIRE(holder.takes());
+  CHECK(holder.grant.token == token);
+  CHECK(holder.release());
+  CHECK(holder.release());
+  CHECK(arena.state().holders.empty());
+  CHECK(arena.state().history.size() == 1);
+}
+
+TEST_CASE("a busy lock names its holder") {
+  FOR_EVERY_STORE;
+  const Client holder = arena.holder("write");
+  const Client waiter = arena.client("read");
+  const Busy busy = std::get<Busy>(waiter.attempt(IfBusy::queue));
+  REQUIRE(busy.holder);
+  CHECK(busy.holder->owner == holder.claim.owner);
+  CHECK(describe(*busy.holder, *busy.holder->since + 2s) == "job.sh (pid 7 on web1) for 2.0s");
+  CHECK(busy.place == 1);
+  const LockState state = arena.state();
+  CHECK(state.holders.at(0).type == "write");
+  CHECK(state.holders.at(0).token == holder.grant.token);
+  CHECK(state.waiters.at(0).host == "web1");
+  CHECK_FALSE(waiter.release(Ending::cancelled));
+  CHECK(arena.state().waiters.empty());
+}
+
+TEST_CASE("a lapsed hold cannot be renewed, and its release spares the next holder") {
+  FOR_EVERY_STORE;
+  const auto [type, permits] = GENERATE(std::pair("write", 0), std::pair("semaphore", 1));
+  Client first = arena.client(type, permits).for_a_moment();
+  const Instant sent = now();
+  REQUIRE(first.takes());
+  Client second = arena.client(type, permits);
+  REQUIRE(eventually([&] { return second.takes(); }));
+  CHECK(time_since(sent) >= first.grant.valid_for - 5ms);
+  CHECK(second.grant.token > first.grant.token);
+  CHECK(first.check() == Standing::lost);
+  CHECK(first.renew() == Standing::lost);
+  CHECK_FALSE(first.release());
+  CHECK(second.renew() == Standing::held);
+  CHECK(arena.state().history.at(0).outcome == "lost");
+}
+
+TEST_CASE("a dead reader's share ends while another's is renewed") {
+  FOR_EVERY_STORE;
+  const Client alive = arena.holder("read");
+  REQUIRE(arena.client("read").for_a_moment().takes());
+  REQUIRE(eventually(
+      [&] { return alive.renew() == Standing::held && arena.state().holders.size() == 1; }));
+  CHECK(alive.release());
+  CHECK(arena.client("write").takes());
+}
+
+TEST_CASE("fair waiters are served in order, ahead of newcomers") {
+  FOR_EVERY_STORE;
+  const Client holder = arena.holder("fair");
+  Client first = arena.client("fair");
+  Client second = arena.client("fair");
+  REQUIRE(first.queues());
+  REQUIRE(second.queues());
+  holder.release();
+  CHECK_FALSE(arena.client("fair").takes());
+  CHECK(second.queues());
+  CHECK(first.takes());
+  first.release();
+  CHECK(second.takes());
+}
+
+TEST_CASE("a waiting writer holds back new readers, but not nested ones") {
+  FOR_EVERY_STORE;
+  const Client reader = arena.holder("read");
+  const Client writer = arena.client("write");
+  REQUIRE(writer.queues());
+  CHECK_FALSE(arena.client("read").takes());
+  CHECK(arena.client("read").inside(reader).takes());
+  writer.release(Ending::cancelled);
+  CHECK(arena.client("read").takes());
+}
+
+TEST_CASE("a waiter that does as await_change says gets the lock") {
+  FOR_EVERY_STORE;
+  const Client holder = arena.holder();
+  Client waiter = arena.client();
+  REQUIRE(waiter.queues());
+  auto waiting = std::async(std::launch::async, [&waiter] {
+    const Deadline deadline = soon();
+    while (!waiter.takes(IfBusy::queue) && !deadline.passed()) {
+      waiter.backend->await_change(waiter.claim, deadline);
+    }
+    return !deadline.passed();
+  });
+  holder.release();
+  CHECK(waiting.get());
+}
+
+TEST_CASE("nested runs enter, siblings take turns, and the last one out frees the lock") {
+  FOR_EVERY_STORE;
+  const auto [type, permits] = GENERATE(std::pair("fair", 0), std::pair("semaphore", 1));
+  const Client outer = arena.holder(type, permits);
+  Client inner = arena.client(type, permits).inside(outer);
+  Client sibling = arena.client(type, permits).inside(outer);
+  REQUIRE(inner.takes());
+  CHECK(inner.grant.token == outer.grant.token);
+  CHECK(inner.grant.slot == outer.grant.slot);
+  CHECK_FALSE(sibling.takes());
+  CHECK(outer.release());
+  CHECK_FALSE(arena.client(type, permits).takes());
+  CHECK(inner.renew() == Standing::held);
+  CHECK(inner.release());
+  const Client stranger = arena.holder(type, permits);
+  CHECK_FALSE(sibling.takes());
+}
+
+TEST_CASE("reading inside a write is shared, and writing inside a read is refused") {
+  FOR_EVERY_STORE;
+  const Client writer = arena.holder("write");
+  Client reader = arena.client("read").inside(writer);
+  REQUIRE(reader.takes());
+  CHECK(arena.client("read").inside(writer).takes());
+  CHECK_FALSE(arena.client("read").takes());
+  CHECK_FALSE(arena.client("write").inside(writer).takes());
+  CHECK(fails_with(Fault::unsuitable, "held for reading",
+                   [&] { arena.client("write").inside(reader).takes(); }));
+}
+
+TEST_CASE("killing a job frees the holds nested in it") {
+  FOR_EVERY_STORE;
+  const Client outer = arena.holder();
+  Client inner = arena.client().inside(outer);
+  REQUIRE(inner.takes());
+  outer.backend->release(outer.claim, {.ending = Ending::killed, .tree_killed = true}, soon());
+  CHECK(arena.client().takes());
+}
+
+TEST_CASE("a semaphore admits its size, each in a slot of its own") {
+  FOR_EVERY_STORE;
+  const Client first = arena.holder("semaphore", 2);
+  const Client second = arena.holder("semaphore", 2);
+  CHECK(first.grant.slot == 0);
+  CHECK(second.grant.slot == 1);
+  CHECK(arena.state().permits == 2);
+  CHECK_FALSE(arena.client("semaphore", 2).takes());
+  const auto is_refused = [](const Client& client, const char* cause) {
+    const bool refused = fails_with(Fault::unsuitable, cause, [&] { client.attempt(); });
+    return !client.release(Ending::cancelled) && refused;
+  };
+  CHECK(is_refused(arena.client("semaphore", 3), "of 2 permits, not 3"));
+  CHECK(is_refused(arena.client(), "is a semaphore"));
+  first.release();
+  const Client third = arena.holder("semaphore", 2);
+  CHECK(third.grant.slot == 0);
+  second.release();
+  third.release();
+  const Client lock = arena.holder();
+  CHECK(is_refused(arena.client("semaphore", 5), "held as a lock"));
+}
+
+TEST_CASE("a minimum hold outlasts a job that had its turn, and admits nobody") {
+  FOR_EVERY_STORE;
+  const auto [type, permits] =
+      GENERATE(std::pair("write", 0), std::pair("read", 0), std::pair("semaphore", 1));
+  Client holder = arena.client(type, permits);
+  holder.claim.min_hold = 1h;
+  REQUIRE(holder.takes());
+  holder.release(Ending::error);
+  REQUIRE(arena.state().holders.empty());
+  REQUIRE(holder.takes());
+  CHECK(holder.release(Ending::failed));
+  CHECK(arena.state().holders.at(0).finished);
+  Client next = arena.client(permits > 0 ? "semaphore" : "write", permits).inside(holder);
+  CHECK_FALSE(next.takes());
+  arena.revoke();
+  CHECK(next.takes());
+}
+
+TEST_CASE("only a success leaves a dedupe mark, and only runs that ask heed it") {
+  FOR_EVERY_STORE;
+  Client twin = arena.client();
+  twin.claim.dedupe = 1h;
+  REQUIRE(twin.takes());
+  twin.release(Ending::failed);
+  REQUIRE(twin.takes());
+  twin.release(Ending::ran);
+  CHECK(std::holds_alternative<Deduplicated>(twin.attempt()));
+  CHECK(arena.holder().release());
+  CHECK(arena.revoke().dedupe_left > 59min);
+  CHECK(twin.takes());
+}
+
+TEST_CASE("a revoked holder learns of it, and keeps the lock until it lets go") {
+  FOR_EVERY_STORE;
+  const Client holder = arena.holder();
+  CHECK(arena.revoke().holders.size() == 1);
+  holder.backend->await_threat({&holder.claim, 1}, soon());
+  CHECK(holder.check() == Standing::revoked);
+  CHECK(holder.renew() == Standing::revoked);
+  CHECK_FALSE(arena.client().takes());
+  CHECK_FALSE(holder.release(Ending::lost));
+  CHECK(arena.holder().grant.token > holder.grant.token);
+}
+
+TEST_CASE("history and counters are kept, within bounds") {
+  FOR_EVERY_STORE;
+  Client client = arena.client();
+  for (int status = 0; status < 25; ++status) {
+    REQUIRE(client.takes());
+    client.backend->release(client.claim, {status == 0 ? Ending::ran : Ending::failed, status, 2ms},
+                            soon());
+  }
+  REQUIRE(client.takes());
+  CHECK_FALSE(arena.client().takes());
+  const LockState state = arena.state();
+  CHECK(state.history.size() == k_runs_remembered);
+  CHECK(state.history.front().exit_status == 24);
+  CHECK(state.counters.acquired == 26);
+  CHECK(state.counters.failed == 24);
+  CHECK(state.counters.busy == 1);
+  CHECK(state.counters.waited == 50ms);
+  CHECK(state.counters.last_success);
+
+  arena.key += "-forgotten";
+  Client forgetful = arena.client();
+  forgetful.claim.history = GENERATE(0ms, 100ms);
+  REQUIRE(forgetful.takes());
+  forgetful.release();
+  CHECK(eventually([&] { return arena.state().history.empty(); }));
+}
+
+TEST_CASE("any bytes make a key of their own, which a survey finds") {
+  FOR_EVERY_STORE;
+  const std::string stem = arena.key;
+  Strings keys;
+  std::vector<Client> holders;
+  for (const std::string& tail :
+       Strings{"", "/../a", "%2f..%2fa", " '\";--\\", "\n\xff\x01", "日本🔒", "{x}", "*",
+               std::string(k_longest_key - stem.size(), 'k')}) {
+    keys.push_back(arena.key = stem + tail);
+    holders.push_back(arena.holder());
+  }
+  std::ranges::sort(keys);
+  for (const auto interest : {Survey::Interest::holders, Survey::Interest::counters}) {
+    Strings found;
+    const Survey survey{interest,
+                        "lock:", [&stem](const std::string& key) { return key.starts_with(stem); }};
+    for (const LockState& state : arena.client().backend->survey(survey, k_patience)) {
+      found.push_back(state.key);
+    }
+    CHECK(found == keys);
+  }
+}

@@ -1,0 +1,102 @@
+import contextlib
+import os
+import shutil
+import signal
+
+import pytest
+
+from support import build
+from support.postgres import Postgres
+from support.proxy import Proxy
+from support.redis import Redis
+from support.runner import Dlock
+from support.server import NOBODY, open_folder
+from support.zookeeper import ZooKeeper
+
+# A shell ignores these for what it runs in the background, and every child would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    signal.signal(number, signal.default_int_handler)
+
+STORES = ["redis", "local", "postgres", "zookeeper"]
+USERS = {"root": None, "nobody": NOBODY} if os.geteuid() == 0 else {"caller": None}
+
+
+@pytest.fixture(scope="session")
+def programs():
+    with build.programs() as folder:
+        yield folder
+
+
+@pytest.fixture
+def own():
+    """own(resource) closes the resource when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield stack.enter_context
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with Redis() as server:
+        server.await_maturity()
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def zookeeper_server():
+    with ZooKeeper("forceSync=no") as server:
+        yield server
+
+
+@pytest.fixture
+def fresh_url(request):
+    """fresh_url(store) is the URL of an empty store of that kind."""
+    folder = open_folder()
+
+    def make(store):
+        if store == "local":
+            return f"local:{folder}"
+        return request.getfixturevalue(f"{store}_server").fresh_url()
+
+    yield make
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def client(programs, own):
+    """client(url) is a Dlock for that store."""
+    return lambda url, user=None: own(Dlock(url, programs, user))
+
+
+@pytest.fixture
+def redis(redis_server):
+    redis_server("FLUSHALL")
+    yield redis_server
+    assert not [key for key in redis_server.lasting_keys() if "dlock" in key]
+
+
+@pytest.fixture
+def dlock(redis, client):
+    return client(redis.url)
+
+
+@pytest.fixture(params=USERS)
+def as_anyone(request, redis, client):
+    """A Dlock on Redis, as root and as an unprivileged user."""
+    return client(redis.url, USERS[request.param])
+
+
+@pytest.fixture(params=STORES)
+def anywhere(request, fresh_url, client):
+    """A Dlock on each store."""
+    return client(fresh_url(request.param))
+
+
+@pytest.fixture
+def proxy(redis, own):
+    return own(Proxy(redis.port))

@@ -1,0 +1,148 @@
+"""Replies that are lost, requests that arrive late, and connections that break."""
+
+import itertools
+import socket
+
+import pytest
+
+from support.proxy import Proxy
+from support.waiting import until
+
+
+def lose_reply(proxy, marker, silently=False):
+    """Loses the reply to the first request that holds `marker`."""
+    victims = []
+
+    def on_request(link, data):
+        if marker in data and not victims:
+            victims.append(link)
+        return data
+
+    def on_reply(link, data):
+        if link not in victims:
+            return data
+        if not silently:
+            link.cut()
+        return b""
+
+    proxy.on_request, proxy.on_reply = on_request, on_reply
+    return victims
+
+
+@pytest.mark.parametrize("silently", [False, True])
+@pytest.mark.parametrize("kind", ["-treentrant", "-tfair", "-tread", "-tfenced", "--permits=1"])
+def test_a_lost_grant_is_recognised_and_the_job_runs_once(dlock, proxy, kind, silently):
+    victims = lose_reply(proxy, b"\r\nacquire\r\n", silently)
+    words = ["-u", proxy.in_front_of(dlock.url), "--connect-timeout", "1s", kind]
+    assert dlock.attempt(*words).succeeds() == "ran\n"
+    assert victims
+    assert not dlock.is_held()
+    assert dlock.json("stats")[0]["acquired"] == 1
+
+
+@pytest.mark.parametrize("store, marker", [("postgres", b"FOR UPDATE),"), ("zookeeper", b"-lock-")])
+def test_a_lost_reply_leaves_one_claim_on_other_stores(request, client, own, store, marker):
+    server = request.getfixturevalue(f"{store}_server")
+    dlock = client(server.fresh_url())
+    dlock.attempt().succeeds()
+    proxy = own(Proxy(server.port))
+    victims = lose_reply(proxy, marker)
+    dlock.hold("-u", proxy.in_front_of(dlock.url), "--connect-timeout", "10s")
+    assert victims
+    assert (len(dlock.status()["holders"]), dlock.status()["waiters"]) == (1, [])
+
+
+def test_a_lost_release_is_repeated_and_not_taken_for_a_lost_lock(dlock, proxy):
+    victims = lose_reply(proxy, b"\r\nrelease\r\n")
+    assert dlock.attempt("-u", proxy.in_front_of(dlock.url)).succeeds() == "ran\n"
+    assert victims
+    assert len(dlock.json("history", "job")["runs"]) == 1
+
+
+def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, redis):
+    dlock.attempt("-u", proxy.in_front_of(dlock.url)).succeeds()
+    with socket.create_connection(("127.0.0.1", redis.port)) as late:
+        first_request = proxy.links[0].sent.partition(b"\r\n*")[0] + b"\r\n"
+        late.sendall(first_request)
+        assert b"released before" in late.recv(4096)
+    assert not dlock.is_held()
+
+
+def test_a_late_release_leaves_the_next_holder_alone(dlock, proxy):
+    first = dlock.hold("-u", proxy.in_front_of(dlock.url), "--lease", "1s")
+    held_back = []
+    proxy.on_request = lambda _, data: held_back.append(data) or b"" if b"\r\nrelease\r\n" in data else data
+    first.finish()
+    second = dlock.hold()
+    proxy.heal()
+    with socket.create_connection(("127.0.0.1", proxy.port)) as late:
+        late.sendall(held_back[0])
+        assert late.recv(4096) == b"*0\r\n"
+    assert [holder["pid"] for holder in dlock.status()["holders"]] == [second.pid]
+    second.finish().succeeds()
+
+
+@pytest.mark.parametrize("kind", ["-tfair", "-tread", "-tfenced", "--permits=1"])
+def test_a_connection_cut_after_any_command_leaves_no_lasting_key(dlock, proxy, redis, kind):
+    url = proxy.in_front_of(dlock.url)
+    for last in itertools.count(1):
+        replies = itertools.count(1)
+
+        def cut_at_last(_, data):
+            if next(replies) >= last:
+                proxy.refusing = True
+                proxy.cut()
+            return data
+
+        proxy.heal()
+        proxy.on_reply = cut_at_last
+        redis("FLUSHALL")
+        holder = dlock.hold("-twrite" if kind == "-tread" else kind)
+        words = ["-u", url, kind, "--connect-timeout", "100ms", "-w", "300ms"]
+        run = dlock.start("-n", "job", *words, "sleep", "0.03")
+        until(lambda: dlock.status()["waiters"] or not run.is_running())
+        assert redis.lasting_keys() == []
+        holder.finish()
+        run.finish()
+        assert redis.lasting_keys() == []
+        if not proxy.refusing:
+            break
+    assert last > 3
+
+
+def test_tokens_rise_across_release_expiry_force_and_flush(dlock, redis):
+    tokens = []
+
+    def hold(*words):
+        run = dlock.hold("-t", "fenced", *words)
+        tokens.append(run.token)
+        return run
+
+    hold().finish()
+    hold("--lease", "500ms").vanish()
+    hold()
+    dlock("release", "--force", "job").succeeds()
+    hold().finish()
+    redis("FLUSHALL")
+    hold().finish()
+    # Nor does a server clock that is behind the last token make them fall.
+    redis("SET", "redisson_lock_token:{lock:job}", tokens[-1] + 10**12)
+    hold().finish()
+    tokens.append(dlock.hold().token)
+    assert tokens == sorted(set(tokens))
+    assert tokens[-1] == tokens[-3] + 10**12 + 2 < 2**53
+
+
+def test_an_uncontended_run_is_one_connection_and_two_round_trips(dlock, proxy, redis):
+    redis("ACL", "SETUSER", "cron", "on", ">secret", "~*", "&*", "+@all")
+    url = f"redis://cron:secret@127.0.0.1:{proxy.port}/3"
+
+    def traffic():
+        redis("SCRIPT", "FLUSH")
+        proxy.links.clear()
+        dlock("-u", url, "-n", "job", "true").succeeds()
+        return [link.round_trips for link in proxy.links]
+
+    # On a busy machine even `true` can last long enough to be watched.
+    until(lambda: traffic() == [2], "a run of two round trips")
+    assert redis("KEYS", "*") == [] != redis("KEYS", "*", db=3)

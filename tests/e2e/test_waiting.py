@@ -1,0 +1,191 @@
+"""Exclusion, order and wake-up."""
+
+import glob
+import os
+import signal
+
+import pytest
+
+from support.waiting import throughout, until
+
+ADD_ONE = "read n <counter; echo $((n + 1)) >counter"
+
+
+def count_in_parallel(dlock, kind, loops, rounds):
+    dlock.write("counter", "0\n")
+    one = f"dlock -n job {kind} --strategy keep-trying -c '{ADD_ONE}' || exit"
+    runs = [dlock.spawn("sh", "-c", f"for i in $(seq {rounds}); do {one}; done") for _ in range(loops)]
+    for run in runs:
+        run.finish(patience=600).succeeds()
+    return int(dlock.lines("counter")[0])
+
+
+@pytest.mark.parametrize("kind", ["reentrant", "fair", "write", "fenced"])
+def test_sixteen_loops_count_exactly(dlock, redis, kind):
+    assert count_in_parallel(dlock, f"-t {kind}", 16, 125) == 2000
+    assert redis.lasting_keys() == []
+
+
+def test_loops_count_exactly_on_every_store(anywhere):
+    assert count_in_parallel(anywhere, "--permits 1", 6, 10) == 60
+    assert count_in_parallel(anywhere, "-t fenced", 6, 10) == 60
+
+
+@pytest.mark.watchdog
+def test_a_job_of_twenty_leases_keeps_its_lock(dlock):
+    holder = dlock.hold("--lease", "500ms")
+    throughout(10, lambda: dlock.attempt().status == 75)
+    holder.finish().succeeds()
+
+
+def test_each_release_wakes_one_waiter_by_message(dlock, proxy):
+    holder = dlock.hold()
+    url = proxy.in_front_of(dlock.url)
+    waiters = [dlock.queue("-u", url) for _ in range(8)]
+    subscribers = lambda: [link for link in proxy.links if b"$9\r\nsubscribe" in link.received]
+    until(lambda: len(subscribers()) == 8)
+    for turn, (leaving, arriving) in enumerate(zip([holder, *waiters], waiters), 1):
+        leaving.finish().succeeds()
+        until(lambda: sum(b"$7\r\nmessage" in link.received for link in subscribers()) == turn)
+        arriving.await_start()
+
+
+def test_instant_jobs_pass_the_lock_on_without_a_polling_gap(anywhere):
+    holder = anywhere.hold()
+    waiters = [anywhere.start("-n", "job", "-w", "1m", "life", "log", "x", 0) for _ in range(8)]
+    for waiter in waiters:
+        anywhere.await_queued(waiter)
+    holder.finish()
+    for waiter in waiters:
+        waiter.finish().succeeds()
+    # A waiter that is not woken sleeps 800 ms. Each of these would, having just been refused.
+    times = [int(line.split()[-1]) for line in anywhere.lines()]
+    assert len(times) == 8
+    assert min(later - earlier for earlier, later in zip(times, times[1:])) < 400e6
+
+
+def test_a_release_just_before_the_subscription_is_not_missed(dlock, proxy):
+    holder = dlock.hold()
+
+    def stall_at_subscription(_, data):
+        if b"SUBSCRIBE" in data and holder.is_running():
+            holder.finish()
+        return data
+
+    proxy.on_request = stall_at_subscription
+    dlock.request("-u", proxy.in_front_of(dlock.url)).await_start()
+    assert not holder.is_running()
+
+
+def test_a_dropped_message_is_made_up_for_long_before_the_lease_ends(dlock, proxy):
+    holder = dlock.hold("--lease", "1h")
+    proxy.on_reply = lambda _, data: b"" if b"$7\r\nmessage" in data else data
+    waiter = dlock.queue("-u", proxy.in_front_of(dlock.url))
+    until(lambda: any(b"subscribe" in link.received for link in proxy.links))
+    holder.finish()
+    waiter.await_start()
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_twenty_dead_fair_waiters_are_dropped_together(dlock, redis, fate):
+    holder = dlock.hold("-t", "fair")
+    doomed = [dlock.queue("-t", "fair") for _ in range(20)]
+    last = dlock.queue("-t", "fair")
+    for run in doomed:
+        os.killpg(run.pid, fate)
+    holder.finish()
+    last.await_start()
+    # By the server's clock: no entry outlives its last heartbeat by more than 2.4 s.
+    released = dlock.json("history", "job")["runs"][0]
+    assert (last.token - released["token"]) / 1000 - released["run_ms"] < 3000
+    assert redis("LLEN", "redisson_lock_queue:{lock:job}") == 0
+
+
+def test_dead_waiters_hold_nobody_up_on_any_store(anywhere):
+    holder = anywhere.hold("-t", "fair")
+    doomed = [anywhere.queue("-t", "fair", "--lease", "2s") for _ in range(3)]
+    last = anywhere.queue("-t", "fair")
+    for run, fate in zip(doomed, [signal.SIGKILL, signal.SIGSTOP, signal.SIGKILL]):
+        os.killpg(run.pid, fate)
+    holder.finish()
+    last.await_start()
+
+
+def test_fair_waiters_run_once_each_in_arrival_order(anywhere):
+    holder = anywhere.hold("-t", "fair")
+    waiters = []
+    for number in range(10):
+        waiters.append(anywhere.start("-n", "job", "-t", "fair", "-w", "1m", "-c", f"echo {number} >>log"))
+        anywhere.await_queued(waiters[-1])
+    holder.finish()
+    for waiter in waiters:
+        waiter.finish().succeeds()
+    assert anywhere.lines() == [str(number) for number in range(10)]
+
+
+def test_overlapping_readers_do_not_starve_a_writer(anywhere):
+    reading = "until [ -e written ]; do dlock -n job -t read -w 1m life log r 100 quiet || exit; done"
+    readers = [anywhere.spawn("sh", "-c", reading) for _ in range(4)]
+    until(lambda: len(anywhere.lines()) > 8)
+    anywhere("-n", "job", "-t", "write", "-w", "20s", "touch", "written").succeeds()
+    for reader in readers:
+        reader.finish().succeeds()
+
+
+def test_waiting_readers_enter_together(anywhere):
+    writer = anywhere.hold("-t", "write")
+    readers = [anywhere.queue("-t", "read") for _ in range(3)]
+    writer.finish()
+    for reader in readers:
+        reader.await_start()
+    assert len(anywhere.status()["holders"]) == 3
+
+
+@pytest.mark.watchdog
+def test_a_dead_readers_share_ends_while_another_renews(anywhere):
+    alive = anywhere.hold("-t", "read", "--lease", "2s")
+    anywhere.hold("-t", "read", "--lease", "1s").vanish()
+    until(lambda: [holder["pid"] for holder in anywhere.status()["holders"]] == [alive.pid])
+    alive.finish().succeeds()
+    anywhere.attempt("-t", "write").succeeds()
+
+
+@pytest.mark.parametrize("ending", ["time-out", signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_an_ended_wait_starts_nothing_and_leaves_the_queue(anywhere, ending):
+    anywhere.hold("-t", "fair")
+    if ending == "time-out":
+        anywhere("-n", "job", "-t", "fair", "-w", "100ms", "echo", "ran").fails(75)
+    else:
+        waiter = anywhere.queue("-t", "fair")
+        waiter.process.send_signal(ending)
+        result = waiter.ends()
+        assert (result.status, result.out, result.err) == (-ending, "", "")
+    assert anywhere.status()["waiters"] == []
+
+
+def test_a_wait_outlasts_signals_that_would_not_end_the_command(dlock):
+    holder = dlock.hold()
+    waiter = dlock.spawn("nohup", "dlock", "-n", "job", "-w", "1m", "echo", "ran")
+    dlock.await_queued(waiter)
+    for harmless in (signal.SIGHUP, signal.SIGWINCH, signal.SIGCHLD):
+        waiter.process.send_signal(harmless)
+    holder.finish()
+    assert waiter.finish().succeeds() == "ran\n"
+
+
+@pytest.mark.parametrize("offset", ["+3m", "-3m"])
+def test_a_wrong_client_clock_changes_nothing(dlock, offset):
+    library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]
+    skewed = {"LD_PRELOAD": library, "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    clock = lambda **options: int(dlock("-n", "clock", "date", "+%s", **options).succeeds())
+    assert 150 < abs(clock(env=skewed) - clock()) < 210
+
+    holder = dlock.hold("-t", "fair")
+    dlock.attempt(env=skewed).fails(75)
+    waiters = [dlock.queue("-t", "fair", "--lease", "2s", env=env) for env in ({}, skewed, {})]
+    holder.finish()
+    waiters[0].await_start().finish()
+    assert waiters[1].await_start().token > waiters[0].token
+    assert 0 < dlock.status()["holders"][0]["lease_left_ms"] <= 2000
+    waiters[1].vanish()
+    assert waiters[2].await_start().token > waiters[1].token

@@ -1,0 +1,126 @@
+"""A store, its contenders, and the final reckoning."""
+
+import contextlib
+import random
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from support import processes
+from support.deployments import Cluster, Deployment, SentinelGroup
+from support.postgres import Postgres
+from support.proxy import Proxy
+from support.redis import Redis
+from support.runner import Dlock
+from support.server import Resource, Server
+from support.zookeeper import Ensemble
+from torture import checker
+from torture.contender import KEYS, PERMITS, SEMAPHORE, Contender, Scene
+
+STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster"]
+LEASES_MS = {"zookeeper": 2000, "sentinel": 3000, "cluster": 3000}
+CONTENDERS = 5
+LONGEST_SILENCE = 45  # seconds without any job, beyond which a lock counts as stuck
+
+
+@dataclass
+class Report:
+    faults: Counter[str] = field(default_factory=Counter)
+    statuses: Counter[int] = field(default_factory=Counter)
+    jobs: int = 0
+    overlaps_ms: list[float] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+    def add(self, other: "Report") -> None:
+        self.faults += other.faults
+        self.statuses += other.statuses
+        self.jobs += other.jobs
+        self.overlaps_ms += other.overlaps_ms
+        self.problems += other.problems
+
+
+class Arena(Resource):
+    def __init__(self, store: str, programs: Path, seed: str, is_naive: bool) -> None:
+        self.random = random.Random(seed)
+        self.report = Report()
+        self.stack = contextlib.ExitStack()
+        self.servers: list[Server] = []
+        self.ensemble: Ensemble | None = None
+        self.deployment: Deployment | None = None
+        self.dlock = self.stack.enter_context(Dlock("", programs))
+        self.dlock.env["DLOCK_URL"] = self._start_store(store)
+        self.scene = Scene(self.dlock, LEASES_MS.get(store, 1000), is_naive)
+        self.log = self.dlock.write("log", "")
+        self.contenders = [self._make_contender() for _ in range(CONTENDERS)]
+
+    def _start_store(self, store: str) -> str:
+        own = self.stack.enter_context
+        if store == "local":
+            return f"local:{self.dlock.folder}/locks"
+        if store in ("sentinel", "cluster"):
+            self.deployment = own(SentinelGroup() if store == "sentinel" else Cluster(2, key="job"))
+            return self.deployment.url
+        if store == "zookeeper":
+            self.ensemble = own(Ensemble())
+            self.servers = list(self.ensemble.nodes)
+            return self.ensemble.url
+        server: Redis | Postgres = own(Redis()) if store == "redis" else own(Postgres())
+        self.servers = [server]
+        return server.url
+
+    def _make_contender(self) -> Contender:
+        proxies = [self.stack.enter_context(Proxy(s.port, records=False)) for s in self.servers]
+        url = self.dlock.url
+        for proxy in proxies:
+            url = proxy.in_front_of(url)
+        return Contender(self.scene, url, proxies, self.random.random())
+
+    def start(self) -> None:
+        for contender in self.contenders:
+            contender.start()
+
+    def holders(self) -> list[Contender]:
+        """Those whose jobs gave the latest signs of life."""
+        with open(self.log, "rb") as log:
+            log.seek(max(self.log.stat().st_size - 1000, 0))
+            labels = re.findall(r"\n(\d+) ", log.read().decode())
+        return [contender for contender in self.contenders if contender.label in labels]
+
+    def is_stuck(self) -> bool:
+        return time.time() - self.log.stat().st_mtime > LONGEST_SILENCE
+
+    def reckon(self) -> Report:
+        """To be called with every fault healed."""
+        problems = self.report.problems
+        problems += ["stuck: no job has run for a long time"] * self.is_stuck()
+        self.scene.is_over = True
+        for contender in self.contenders:
+            contender.join(60)
+            problems += [f"stuck: job {contender.label} never ended"] * contender.is_alive()
+            self.report.faults["kill front at start"] += contender.early_kills
+        if not self.scene.is_naive:
+            self._check_leavings()
+        with open(self.log) as log:
+            checker.read_signs(self.scene.jobs, log)
+        findings = checker.check(self.scene.jobs)
+        self.report.add(Report(Counter(), self.scene.statuses, findings.jobs, findings.overlaps_ms, findings.problems + self.scene.problems))
+        return self.report
+
+    def _check_leavings(self) -> None:
+        problems = self.report.problems
+        wait = ["-w", f"{self.scene.lease_ms + 10000}ms", "--connect-timeout", "10s"]
+        every_lock = [f"--name={key}" for key in KEYS]
+        every_permit = [f"--name={SEMAPHORE}", "--permits", PERMITS, *wait]
+        for words in ([*every_lock, *wait], [*every_permit, "env", "DLOCK_HOLDS=", "dlock", *every_permit]):
+            if (result := self.dlock(*words, "true")).status != 0:
+                problems.append(f"stuck: {result.err.strip()}")
+        problems += [f"survivor: {processes.name(pid)}[{pid}]" for pid in self.dlock.processes()]
+        for server in [self.deployment.primary()] if self.deployment else self.servers:
+            if isinstance(server, Redis):
+                problems += [f"leak: {key} never expires" for key in server.lasting_keys()]
+
+    def close(self) -> None:
+        self.scene.is_over = True
+        self.stack.close()

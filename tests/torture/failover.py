@@ -1,0 +1,37 @@
+"""Failovers of a Sentinel group or a cluster, under contention."""
+
+import itertools
+import time
+
+from support.waiting import until
+from torture.arena import Arena
+
+WAYS = [(how, replicas) for replicas in (0, 1) for how in ("cut off", "kill")]
+
+
+def run_failovers(arena: Arena, count: int, deadline: float) -> None:
+    deployment = arena.deployment
+    assert deployment
+    arena.scene.long_share = 0.6
+    bystander = arena.dlock.hold(name="{job}bystander")
+    for how, replicas in itertools.islice(itertools.cycle(WAYS), count):
+        if time.monotonic() > deadline:
+            break
+        size = arena.log.stat().st_size
+        until(lambda: arena.log.stat().st_size > size, "a job to run")
+        time.sleep(arena.random.random())
+        old = deployment.primary()
+        victims = [old, *arena.random.sample(deployment.replicas(), replicas)]
+        if how == "kill":
+            for node in victims:
+                node.kill()
+        else:
+            stranded = [*arena.holders()[:2], arena.random.choice(arena.contenders)]
+            deployment.network.isolate(list(victims), lambda: [c.current.pid for c in stranded if c.current])
+        until(lambda: deployment.primary() not in victims, "a failover", patience=90)
+        # Long enough for the new primary to grant what the old one's holders still have.
+        time.sleep(arena.scene.lease_ms / 1000 * 1.3)
+        arena.report.faults[f"{how} primary" + " and a replica" * replicas] += 1
+        deployment.settle()
+    if (result := bystander.finish()).status != 0:
+        arena.report.problems.append(f"bystander: a job with the default lease was stopped: {result}")
