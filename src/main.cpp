@@ -12,7 +12,9 @@ cli::Exit dispatch(std::span<char*> argv) {
   cli::CommandLine line = cli::CommandLine::parse(argv);
   const cli::Subcommand& subcommand = *line.subcommand;
   if (line.options.contains("help") || line.options.contains("version")) {
-    cli::print(line.options.contains("help") ? cli::help_text(subcommand) : cli::version_text());
+    const std::string text =
+        line.options.contains("help") ? cli::help_text(subcommand) : cli::version_text();
+    cli::print(subcommand.use == cli::use::function ? cli::as_shell_output(text) : text);
     return {};
   }
   return subcommand.execute(cli::Settings(std::move(line)));

@@ -2,6 +2,7 @@
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/planning.hpp"
+#include "cli/release.hpp"
 #include "supervise/block_guardian.hpp"
 #include "supervise/front.hpp"
 #include "supervise/script_tree.hpp"
@@ -26,7 +27,7 @@ std::string exports(const Strings& variables) {
   std::string text;
   for (const std::string& variable : variables) {
     const auto [name, value] = cut(variable, "=");
-    text += cat("export ", name, "=", shell_word(value.value_or("")), "\n");
+    text += value ? cat("export ", name, "=", shell_word(*value), "\n") : cat("unset ", name, "\n");
   }
   return text;
 }
@@ -37,7 +38,9 @@ std::string as_json(const std::string& handle, const Strings& variables) {
     const auto [name, value] = cut(variable, "=");
     const std::string member = to_lower(cut(name, "_").after.value_or(name));
     const bool is_number = member.starts_with("token") || member.starts_with("slot");
-    object[member] = is_number ? to_json(to_integer(*value)) : Json(*value);
+    if (value) {
+      object[member] = is_number ? to_json(to_integer(*value)) : Json(*value);
+    }
   }
   return json_line(object);
 }
@@ -93,7 +96,12 @@ Exit execute_acquire(const Settings& settings) {
     return settings.flag("json") ? as_json(handle, variables) : handle + "\n";
   };
   const Verdict verdict = hold_block(settings, locking, block);
-  print(verdict.output);
+  try {
+    print(verdict.output);
+  } catch (const Error&) {
+    release_block(settings, locking.plan.claims, 1); // nobody has the handle
+    throw;
+  }
   return conclude(verdict, locking.busy_code);
 }
 
@@ -106,7 +114,7 @@ Exit execute_begin_function(const Settings& settings) {
   }
   Locking locking(settings, job);
   if (settings.flag("dry-run")) {
-    print(cat("printf %s ", shell_word(locking.describe()), "; exit\n"));
+    print(as_shell_output(locking.describe()));
     return {};
   }
   Block block{Block::Kind::function, capturing_shell()};

@@ -120,7 +120,7 @@ std::string for_zsh() {
   if (( CURRENT == 2 )) && [[ $PREFIX != -* ]]; then
     _describe subcommand subcommands
     return
-  elif (( ${${subcommands%%:*}[(Ie)$words[2]]} )); then
+  elif (( ${${(@)subcommands%%:*}[(Ie)$words[2]]} )); then
     subcommand=$words[2]
     shift words
     (( CURRENT-- ))

@@ -39,6 +39,7 @@ Exit exit_for(const VerdictFacts& facts, int busy_code) {
   case Ending::skipped:
   case Ending::deduplicated:
   case Ending::acquired:
+  case Ending::ended:
     return {};
   case Ending::busy:
     return {busy_code};

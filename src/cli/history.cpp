@@ -26,7 +26,9 @@ std::string as_table(const LockState& state) {
                rounded_duration(run.waited),
                rounded_duration(run.held),
                {has_status ? cat(run.outcome, " (", *run.exit_status, ")") : run.outcome,
-                run.outcome == name_of(Ending::ran) ? Colour::green : Colour::red}});
+                run.outcome == name_of(Ending::ran)     ? Colour::green
+                : run.outcome == name_of(Ending::ended) ? Colour::plain
+                                                        : Colour::red}});
   }
   return table.render();
 }

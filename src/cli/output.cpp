@@ -13,6 +13,10 @@ void print(std::string_view text) {
   }
 }
 
+std::string as_shell_output(std::string_view text) {
+  return cat("printf %s ", shell_word(text), "; exit\n");
+}
+
 std::string wrap(std::string_view text, size_t column, size_t width) {
   std::string wrapped;
   size_t used = column;

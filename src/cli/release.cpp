@@ -1,3 +1,5 @@
+#include "cli/release.hpp"
+
 #include "cli/handle.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
@@ -26,12 +28,9 @@ Verdict release_in_store(const Settings& settings, const std::vector<Claim>& cla
 Exit release_handle(const Settings& settings) {
   const std::vector<Claim> claims = decode_handle(settings.operands().front());
   const int exit_status = settings.integer("status", 0, 255).value_or(0);
-  auto verdict = ReleaseSocket::ask(claims.front().owner, exit_status);
-  if (!verdict) {
-    verdict = release_in_store(settings, claims, exit_status);
-  }
-  verdict->facts.wait_status.reset(); // the block's status is the caller's own business
-  const Exit exit = conclude(*verdict, k_exit_busy);
+  Verdict verdict = release_block(settings, claims, exit_status);
+  verdict.facts.wait_status.reset(); // the block's status is the caller's own business
+  const Exit exit = conclude(verdict, k_exit_busy);
   if (settings.flag("json")) {
     print(json_line({{"key", claims.front().key}, {"released", exit.code == 0}}));
   }
@@ -90,6 +89,11 @@ Exit release_by_force(const Settings& settings) {
 }
 
 } // namespace
+
+Verdict release_block(const Settings& settings, const std::vector<Claim>& claims, int exit_status) {
+  const auto verdict = ReleaseSocket::ask(claims.front().owner, exit_status);
+  return verdict ? *verdict : release_in_store(settings, claims, exit_status);
+}
 
 Exit execute_release(const Settings& settings) {
   settings.exclude("force", "status");

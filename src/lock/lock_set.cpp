@@ -70,7 +70,11 @@ std::optional<Refusal> LockSet::take_all(const Waiter& waiter) {
       return refusal;
     }
     lead = *refused;
-    withdraw(m_timeout, lead);
+    // Some stores keep a lock for as long as its holder lives.
+    for (Retries retries; const auto failure = withdraw(m_timeout, lead);) {
+      retries.pause_or_throw(*failure,
+                             {failure->is_outage() ? waiter.until : now(), waiter.interrupter});
+    }
   }
 }
 
@@ -163,22 +167,24 @@ bool LockSet::release(const Outcome& outcome, Duration patience) {
       patience /= 2; // keeps the total bounded, and still reaches a cluster's other nodes
     }
   }
-  if (failure) {
+  if (failure && all_held) {
     std::rethrow_exception(failure);
   }
   return all_held;
 }
 
 bool LockSet::release(Entry& entry, const Outcome& outcome, Duration patience) {
-  entry.in_store = false;
   const auto request = [&](const Deadline& deadline) {
     return m_backend.release(entry.hold.claim, outcome, deadline);
   };
   // With nothing to record, a store that is down is not worth waiting for.
-  return patiently(patience, request, outcome.ending != Ending::cancelled);
+  const bool held = patiently(patience, request, outcome.ending != Ending::cancelled);
+  entry.in_store = false;
+  return held;
 }
 
-void LockSet::withdraw(Duration patience, const Entry* kept) {
+std::optional<Error> LockSet::withdraw(Duration patience, const Entry* kept) {
+  std::optional<Error> failure;
   const Instant until = now() + patience;
   for (Entry& entry : m_entries) {
     try {
@@ -187,8 +193,10 @@ void LockSet::withdraw(Duration patience, const Entry* kept) {
       }
     } catch (const Error& error) {
       log::detail(cat("could not withdraw: ", error.what()));
+      failure = error;
     }
   }
+  return failure;
 }
 
 } // namespace dlock

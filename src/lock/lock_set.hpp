@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.hpp"
 #include "lock/backend.hpp"
 #include "lock/lease.hpp"
 
@@ -40,7 +41,7 @@ public:
   // Takes for granted that the claims are in the store, put there by another process.
   void take_over();
 
-  // Returns whether all were still held. Throws, after trying all, if the store did not answer.
+  // Returns whether all were still held. Throws, after trying all, if it cannot tell.
   bool release(const Outcome& outcome, Duration patience);
 
 private:
@@ -55,7 +56,7 @@ private:
   Attempt attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter);
   bool settle(Interrupter* interrupter);
   bool release(Entry& entry, const Outcome& outcome, Duration patience);
-  void withdraw(Duration patience, const Entry* kept = nullptr);
+  std::optional<Error> withdraw(Duration patience, const Entry* kept = nullptr);
 
   Backend& m_backend;
   std::vector<Entry> m_entries;

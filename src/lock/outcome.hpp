@@ -11,6 +11,7 @@ namespace dlock {
 enum class Ending {
   ran,       // the job exited 0
   failed,    // the job exited otherwise
+  ended,     // a block's shell ended without saying how
   timed_out, // --max-runtime
   lost,
   killed,    // dlock itself was killed
@@ -24,9 +25,9 @@ enum class Ending {
 };
 
 constexpr std::string_view name_of(Ending ending) {
-  constexpr std::array<std::string_view, 12> k_names{
-      "ran",       "failed",  "timed-out",    "lost", "killed",   "error",
-      "cancelled", "skipped", "deduplicated", "busy", "fallback", "acquired"};
+  constexpr std::array<std::string_view, 13> k_names{
+      "ran",       "failed",  "ended",        "timed-out", "lost",     "killed",  "error",
+      "cancelled", "skipped", "deduplicated", "busy",      "fallback", "acquired"};
   return k_names.at(static_cast<size_t>(ending));
 }
 
@@ -39,8 +40,8 @@ struct Outcome {
 
   // Whether the job had its turn, which is what a minimum hold protects.
   bool used_its_turn() const {
-    return ending == Ending::ran || ending == Ending::failed || ending == Ending::timed_out ||
-           ending == Ending::killed;
+    return ending == Ending::ran || ending == Ending::failed || ending == Ending::ended ||
+           ending == Ending::timed_out || ending == Ending::killed;
   }
 };
 

@@ -88,7 +88,14 @@ bool Watchdog::take_orders() {
 
 void Watchdog::tend_holds() {
   for (auto kept = m_kept.begin(); kept != m_kept.end();) {
-    const Standing standing = tend(*kept);
+    Standing standing = Standing::held;
+    try {
+      standing = tend(*kept);
+    } catch (const Error&) {
+      // Another server may have news, so the next round starts with the hold after this one.
+      std::rotate(m_kept.begin(), kept + 1, m_kept.end());
+      throw;
+    }
     if (standing == Standing::held) {
       ++kept;
       continue;

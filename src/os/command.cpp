@@ -51,7 +51,9 @@ Command::Command(const Strings& arguments, const InheritedSignals& signals) {
   }
   if (m_pid == 0) {
     ours.close();
-    close_library_descriptors();
+    for (const int fd : library_descriptors()) {
+      close(fd);
+    }
     wait_then_execute(theirs.get(), parent, argv.data(), signals);
   }
   m_gate = std::move(ours);

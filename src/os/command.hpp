@@ -20,7 +20,7 @@ public:
 
   pid_t pid() const { return m_pid; }
 
-  // `variables` are NAME=VALUE, laid over the environment.
+  // `variables` are NAME=VALUE, laid over the environment; a bare NAME is removed from it.
   void start(const Strings& variables);
 
   // Once the child has ended: the errno value that kept it from executing, or 0.

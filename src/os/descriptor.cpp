@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -95,20 +96,25 @@ void note_inherited_descriptors() {
   g_inherited = inheritable_descriptors();
 }
 
-void close_library_descriptors() {
-  for (const int fd : g_inherited ? inheritable_descriptors() : std::vector<int>()) {
-    if (std::ranges::count(*g_inherited, fd) == 0) {
-      close(fd);
-    }
-  }
+std::vector<int> library_descriptors() {
+  std::vector<int> open = g_inherited ? inheritable_descriptors() : std::vector<int>();
+  std::erase_if(open, [](int fd) { return std::ranges::count(*g_inherited, fd) > 0; });
+  return open;
 }
 
 void close_inherited_descriptors() {
   silence(STDIN_FILENO);
   silence(STDOUT_FILENO);
-  for (const int fd : g_inherited ? std::exchange(*g_inherited, {}) : inheritable_descriptors()) {
-    close(fd);
+  for (const int fd : g_inherited ? *g_inherited : inheritable_descriptors()) {
+    silence(fd); // not closed, so that its number never comes to mean something else
   }
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void silence(int fd) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace dlock::os {
 
@@ -56,11 +57,14 @@ void reserve_standard_streams();
 // before using a library that leaves that flag off its own descriptors.
 void note_inherited_descriptors();
 
-// For a child that is about to execute: closes what such a library has opened.
-void close_library_descriptors();
+// What such a library has open now.
+std::vector<int> library_descriptors();
 
 // Lets go of what the caller passed down, stderr aside, so that pipelines see end of file.
 void close_inherited_descriptors();
+
+// Lets this process open as many as it may.
+void raise_descriptor_limit();
 
 // Points a descriptor at /dev/null.
 void silence(int fd);

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "supervise/deputy.hpp"
+#include "supervise/front.hpp"
 #include "supervise/job_tree.hpp"
 #include "supervise/release_socket.hpp"
 #include "supervise/tenure.hpp"
@@ -39,6 +40,10 @@ public:
     } while (!step());
     Verdict verdict = m_tenure.end(judge(), m_vigil, m_applied == Force::kill);
     m_plan.record(verdict);
+    // A function, like a program, keeps its own status.
+    if (verdict.facts.release_failed && !m_is_function && verdict.facts.ending != Ending::lost) {
+      verdict.facts = {.ending = Ending::error, .fault = Fault::unavailable};
+    }
     return verdict;
   }
 
@@ -77,9 +82,8 @@ private:
 
   Verdict judge() const {
     Verdict verdict = m_tenure.judge(W_EXITCODE(m_exit_status.value_or(0), 0), m_vigil);
-    // `locked` always releases, unless its shell was killed.
-    if (m_is_function && !m_exit_status && verdict.facts.ending == Ending::ran) {
-      verdict.facts.ending = Ending::killed;
+    if (!m_exit_status && verdict.facts.ending == Ending::ran) {
+      verdict.facts.ending = Ending::ended;
     }
     return verdict;
   }
@@ -89,11 +93,7 @@ private:
     if (const Force force = m_vigil.update(); force != Force::none) {
       return stop(force);
     }
-    if (!m_ended) {
-      m_tree.refresh();
-      return false;
-    }
-    return (m_exit_status && !m_is_function) || leftovers_are_done();
+    return m_ended && ((m_exit_status && !m_is_function) || leftovers_are_done());
   }
 
   bool stop(Force force) {
@@ -106,18 +106,13 @@ private:
     if (!m_tree.spares_shell()) {
       answer(judge());
     }
-    m_tree.refresh();
-    const bool was_empty = m_tree.census().empty();
+    m_tree.search();
     if (force == Force::kill) {
       m_tree.kill();
-    }
-    if (before != force || was_empty) {
-      m_tree.search();
-    }
-    if (force == Force::terminate && (before != force || !m_saw_job)) {
+    } else if (before != force || !m_saw_job) {
       m_tree.terminate();
     }
-    m_saw_job = m_saw_job || !was_empty || !m_tree.census().empty();
+    m_saw_job = m_saw_job || !m_tree.census().empty();
     // A function's shell may be yet to start it.
     return m_tree.census().empty() && (m_saw_job || m_ended || !m_is_function);
   }
@@ -127,10 +122,7 @@ private:
     if (rules.leftovers == Leftovers::release) {
       return true;
     }
-    if (!std::exchange(m_searched, true)) {
-      m_tree.search();
-    }
-    m_tree.refresh();
+    m_tree.search();
     m_tree.keep_leftovers();
     const Strings names = m_tree.census();
     if (names.empty()) {
@@ -185,7 +177,6 @@ private:
   bool m_ended = false; // by a release, or with the shell
   Force m_applied = Force::none;
   bool m_saw_job = false;
-  bool m_searched = false;
   Strings m_leftovers;
   std::optional<Instant> m_leftovers_terminated;
   bool m_lacks_stderr = false;
@@ -199,6 +190,13 @@ Verdict acquired(const Tenure& tenure, const Block& block) {
           .output = block.announce(tenure.variables())};
 }
 
+// The front died, so nobody has the handle.
+Verdict unclaimed(Plan& plan) {
+  Verdict verdict = Verdict::interruption(SIGKILL);
+  plan.record(verdict);
+  return verdict;
+}
+
 } // namespace
 
 Verdict guard_block(Plan& plan, FrontLink& front, Block& block) {
@@ -207,25 +205,29 @@ Verdict guard_block(Plan& plan, FrontLink& front, Block& block) {
     if (const auto refusal = tenure.begin([] {})) {
       return *refusal;
     }
+    if (!front.deliver(acquired(tenure, block))) {
+      return unclaimed(plan);
+    }
     tenure.abandon();
-    return acquired(tenure, block);
+    return {};
   }
   const bool is_function = block.kind == Block::Kind::function;
   const bool spares_shell = is_function || is_interactive_shell(*block.shell);
-  ScriptTree tree(std::move(*block.shell), spares_shell, plan.claims.front().owner);
-  std::optional<Deputy> deputy(std::in_place, plan, front, tree);
+  ScriptTree tree(std::move(*block.shell), spares_shell);
+  tree.mark_shell();
+  std::optional<Deputy> deputy(std::in_place, tree, front.fd(),
+                               [&plan] { release_for_dead_guardian(plan); });
   if (const auto refusal = tenure.begin([] {})) {
     return *refusal;
   }
   BlockWatch watch(plan, front, tenure, tree, is_function);
   deputy->arm();
   if (!front.deliver(acquired(tenure, block))) {
-    Verdict unclaimed = Verdict::interruption(SIGKILL); // nobody has the handle
-    plan.record(unclaimed);
-    return unclaimed;
+    return unclaimed(plan);
   }
   Verdict verdict = watch.run();
   deputy.reset();
+  tree.leave_shell();
   watch.tell(verdict);
   return verdict;
 }

@@ -1,22 +1,22 @@
 #pragma once
 
-#include "supervise/front_link.hpp"
-#include "supervise/plan.hpp"
 #include "supervise/script_tree.hpp"
 
 namespace dlock {
 
-// Once `dlock acquire` has returned there is no front, so this process does what a front would if
-// the guardian is killed: it stops the script, then releases.
+// A child that does what a front would if the guardian is killed, for when there is no front any
+// more: it kills the tree, then calls `after_kill`. Its copies of both are as of the fork.
 class Deputy {
 public:
-  // Forks. Call it before the backend has connected.
-  Deputy(Plan& plan, FrontLink& front, ScriptTree& tree);
+  // `front` is the guardian's socket to a front that has yet to return, or -1.
+  Deputy(ScriptTree& tree, int front, const std::function<void()>& after_kill);
   Deputy(const Deputy&) = delete;
   Deputy& operator=(const Deputy&) = delete;
   ~Deputy();
 
-  // From now on, the script relies on the lock.
+  pid_t pid() const { return m_pid; }
+
+  // From now on, the tree relies on the lock.
   void arm();
 
 private:

@@ -23,6 +23,8 @@ public:
 
   explicit JobTree(std::vector<pid_t> spared = {}) : m_spared(std::move(spared)) {}
 
+  void spare(pid_t child) { m_spared.push_back(child); }
+
   // Notes the command, whose wait status reap() then keeps.
   void set_command(pid_t command) { m_command = command; }
   std::optional<int> command_status() const { return m_command_status; }

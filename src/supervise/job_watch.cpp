@@ -35,7 +35,7 @@ int JobWatch::run() {
                   m_next_look);
     m_next_look = k_never;
     take_signals();
-    if (!m_tree.reap()) {
+    if (!m_tree.reap() || (m_deputy && m_tree.census(Scope::everything).empty())) {
       break;
     }
     const Force force = m_vigil.update();
@@ -136,6 +136,7 @@ bool JobWatch::hold_for_leftovers(int wait_status) {
   if (before.empty()) {
     let_go_of_descriptors();
     os::silence(STDERR_FILENO);
+    appoint_deputy();
     m_on_lingering(wait_status, names);
   }
   if (before != names) {
@@ -143,6 +144,15 @@ bool JobWatch::hold_for_leftovers(int wait_status) {
   }
   look_again_in(k_slow_look);
   return false;
+}
+
+// It does not release: its copy of the connection is in an unknown state, and the lease will end.
+void JobWatch::appoint_deputy() {
+  if (auto self = os::Process::self()) {
+    ScriptTree leftovers(std::move(*self), true);
+    m_deputy.emplace(leftovers, m_front.fd(), [] {}).arm();
+    m_tree.spare(m_deputy->pid());
+  }
 }
 
 void JobWatch::let_go_of_descriptors() {

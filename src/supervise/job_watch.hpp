@@ -1,5 +1,6 @@
 #pragma once
 
+#include "supervise/deputy.hpp"
 #include "supervise/front_link.hpp"
 #include "supervise/job_tree.hpp"
 #include "supervise/vigil.hpp"
@@ -26,6 +27,7 @@ private:
   bool leftovers_are_done(int wait_status);
   bool stop_leftovers(JobTree::Scope scope);
   bool hold_for_leftovers(int wait_status);
+  void appoint_deputy();
   void let_go_of_descriptors();
   void look_again_in(Duration span) { m_next_look = std::min(m_next_look, now() + span); }
 
@@ -44,6 +46,7 @@ private:
   std::optional<Instant> m_command_ended;
   std::optional<Instant> m_leftovers_terminated;
   std::string m_leftovers; // not empty once the guardian lingers for them
+  std::optional<Deputy> m_deputy;
   bool m_asked_to_end = false;
   bool m_holds_descriptors = true;
   bool m_reported_survivors = false;

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 namespace dlock {
 
@@ -36,6 +37,13 @@ bool only_passes_output_on(const os::Process& process, const os::Process& parent
          parent.descriptor_target(1) != output;
 }
 
+bool is_subshell_on_our_pipe(const os::Process& process, const os::Process& /*parent*/) {
+  const auto self = os::Process::self();
+  const std::string output = process.descriptor_target(1);
+  return process.is_unexecuted_fork() && output.starts_with("pipe:") && self &&
+         self->descriptor_target(1) == output;
+}
+
 template <typename Predicate>
 os::Process first_ancestor_but(const Predicate& is_skipped) {
   const auto self = os::Process::self();
@@ -52,11 +60,21 @@ os::Process first_ancestor_but(const Predicate& is_skipped) {
 
 } // namespace
 
-ScriptTree::ScriptTree(os::Process shell, bool spares_shell, std::string owner)
-    : m_shell(std::move(shell)), m_spares_shell(spares_shell), m_owner(std::move(owner)),
-      m_since(own_birth()) {
+ScriptTree::ScriptTree(os::Process shell, bool spares_shell)
+    : m_shell(std::move(shell)), m_spares_shell(spares_shell), m_since(own_birth()) {
+  os::raise_descriptor_limit(); // each process takes one
   if (!spares_shell && !m_shell.has_ended()) {
     add(m_shell.pid());
+  }
+}
+
+void ScriptTree::mark_shell() {
+  m_lineage.emplace().mark(m_shell.pid());
+}
+
+void ScriptTree::leave_shell() {
+  if (std::exchange(m_follows_shell, false) && m_lineage) {
+    m_lineage->unmark(m_shell.pid());
   }
 }
 
@@ -82,10 +100,10 @@ void ScriptTree::add_descendants(const os::Process& root, int64_t born_since) {
 }
 
 void ScriptTree::search() {
-  for (const pid_t pid : os::numbered_entries(AT_FDCWD, "/proc")) {
-    const auto process = os::Process::find(pid);
-    if (process && process->birth() >= m_since && !is_warden(*process) &&
-        process->read("environ").find(m_owner) != std::string::npos) {
+  for (const pid_t pid : m_lineage ? os::numbered_entries(AT_FDCWD, "/proc") : std::vector<int>()) {
+    const bool is_new = pid != m_shell.pid() && !m_known.contains(pid) && m_lineage->includes(pid);
+    if (const auto process = is_new ? os::Process::find(pid) : std::nullopt;
+        process && !is_warden(*process)) {
       add(pid);
     }
   }
@@ -104,8 +122,9 @@ void ScriptTree::exempt(pid_t pid) {
 }
 
 void ScriptTree::terminate() {
-  // What a spared shell starts after its job was stopped is no part of that job.
-  m_follows_shell = m_follows_shell && m_known.empty();
+  if (m_spares_shell && !m_known.empty()) {
+    leave_shell();
+  }
   for (const auto& [pid, process] : m_known) {
     process.signal(SIGTERM);
     process.signal(SIGCONT);
@@ -113,7 +132,9 @@ void ScriptTree::terminate() {
 }
 
 void ScriptTree::kill() {
-  m_follows_shell = m_follows_shell && m_known.empty();
+  if (m_spares_shell && !m_known.empty()) {
+    leave_shell();
+  }
   // Frozen first: nobody would adopt for us a child that was forked just before its parent died.
   constexpr int k_most_rounds = 10;
   size_t frozen = 0;
@@ -131,7 +152,7 @@ void ScriptTree::kill() {
 }
 
 void ScriptTree::keep_leftovers() {
-  m_follows_shell = false;
+  leave_shell();
   std::erase_if(m_known, [this](const auto& entry) {
     const auto current = os::Process::find(entry.first);
     return !current || current->birth() < m_since || current->session() != m_shell.session() ||
@@ -148,14 +169,13 @@ Strings ScriptTree::census() const {
 }
 
 os::Process calling_shell() {
-  return first_ancestor_but(only_passes_output_on);
+  return first_ancestor_but([](const os::Process& process, const os::Process& parent) {
+    return is_subshell_on_our_pipe(process, parent) || only_passes_output_on(process, parent);
+  });
 }
 
 os::Process capturing_shell() {
-  const std::string output = os::Process::self() ? os::Process::self()->descriptor_target(1) : "";
-  return first_ancestor_but([&output](const os::Process& process, const os::Process& /*parent*/) {
-    return process.is_unexecuted_fork() && process.descriptor_target(1) == output;
-  });
+  return first_ancestor_but(is_subshell_on_our_pipe);
 }
 
 // By POSIX's rule: -i, or no script and a terminal to read from.

@@ -1,6 +1,7 @@
 #include "supervise/tenure.hpp"
 
 #include "base/log.hpp"
+#include "os/host.hpp"
 #include "supervise/waiting_line.hpp"
 
 namespace dlock {
@@ -114,6 +115,12 @@ Strings Tenure::variables() const {
       variables.push_back(cat("DLOCK_SLOT", suffix, *hold.grant.slot));
     }
   }
+  // Those of a run around this one would be taken for further names of ours.
+  while (os::environment_variable(cat("DLOCK_KEY_", ++number))) {
+    for (const char* const name : {"DLOCK_KEY_", "DLOCK_TOKEN_", "DLOCK_SLOT_"}) {
+      variables.push_back(cat(name, number));
+    }
+  }
   return variables;
 }
 
@@ -130,7 +137,8 @@ Verdict Tenure::end(Verdict verdict, Vigil& vigil, bool tree_killed) {
   m_unused = false;
   const Instant expiry = vigil.finish();
   Ending& ending = verdict.facts.ending;
-  const bool finished = ending == Ending::ran || ending == Ending::failed;
+  const bool finished =
+      ending == Ending::ran || ending == Ending::failed || ending == Ending::ended;
   const Outcome outcome{ending, shell_status(verdict.facts.wait_status.value_or(0)), m_waited,
                         tree_killed};
   const std::string key = quote(m_plan.claims.front().key);
@@ -146,6 +154,7 @@ Verdict Tenure::end(Verdict verdict, Vigil& vigil, bool tree_killed) {
     }
     log::detail(cat("released ", key));
   } catch (const Error& error) {
+    verdict.facts.release_failed = true;
     if (finished && job_end >= expiry) {
       ending = Ending::lost;
     }

@@ -27,7 +27,7 @@ public:
   // Leaves the locks to their lease, or to another process.
   void abandon() { m_unused = false; }
 
-  // NAME=VALUE for the job.
+  // NAME=VALUE for the job; a bare NAME is to be unset.
   Strings variables() const;
 
   // The verdict for a job that ended so, as long as the locks are still held.

@@ -17,6 +17,7 @@ struct VerdictFacts {
   Duration waited{};
   std::optional<Duration> ran;
   std::optional<int64_t> token;
+  bool release_failed = false;
   bool guardian_stays = false;
 };
 

@@ -57,28 +57,53 @@ def test_a_wrong_option_is_refused_before_anything_is_contacted(dlock, proxy):
 
 def test_everything_just_inside_the_limits_works(anywhere):
     nested = "[" * 64 + "7" + "]" * 64
-    names = [word for n in range(64) for word in ("-n", f"{n:02}<1{'.0' * 64}>".ljust(1019 + 130, "k"))]
-    words = [*names, "--permits", "65535", "--lease", "30d", "-c", 'echo "${#DLOCK_KEY_64}"', nested]
+    names = [
+        word for n in range(64) for word in ("-n", f"{n:02}<1{'.0' * 64}>".ljust(1019 + 130, "k"))
+    ]
+    words = [
+        *names,
+        "--permits",
+        "65535",
+        "--lease",
+        "30d",
+        "-c",
+        'echo "${#DLOCK_KEY_64}"',
+        nested,
+    ]
     assert anywhere(*words).succeeds() == "1024\n"
 
 
 def test_values_are_read_as_people_type_them(dlock):
-    words = ["-n", " job\r", "--type", "WRITE_LOCK", "--strategy=Fail_Fast ", "-l", "-1", "-w1H 30m"]
-    shown = dlock(*words, "--prefix=", "--dry-run", "-u", f" {dlock.url.upper()}/\r\n", "true").succeeds()
+    words = [
+        "-n",
+        " job\r",
+        "--type",
+        "WRITE_LOCK",
+        "--strategy=Fail_Fast ",
+        "-l",
+        "-1",
+        "-w1H 30m",
+    ]
+    shown = dlock(
+        *words, "--prefix=", "--dry-run", "-u", f" {dlock.url.upper()}/\r\n", "true"
+    ).succeeds()
     settings = dict(map(str.strip, line.split(":", 1)) for line in shown.splitlines())
     assert settings.items() >= {("key", "job"), ("type", "write"), ("lease", "30s, renewed")}
 
 
 def test_a_dry_run_contacts_and_runs_nothing(dlock, proxy):
     url = f"redis://user:s3cret@127.0.0.1:{proxy.port}"
-    shown = dlock("-u", url, "-n", "job:<1>", "--dry-run", "--report", "r", "touch", "ran").succeeds()
+    shown = dlock(
+        "-u", url, "-n", "job:<1>", "--dry-run", "--report", "r", "touch", "ran"
+    ).succeeds()
     assert "lock:job:ran\n" in shown and url.replace("s3cret", "***") in shown
     assert (proxy.links, list(dlock.folder.iterdir())) == ([], [])
     assert "redis://127.0.0.1:6379\n" in dlock("-n", "a", "--dry-run", env={"DLOCK_URL": None}).out
 
 
 @pytest.mark.parametrize(
-    "command", [["SET", "text"], ["SET", "7"], ["RPUSH", "x"], ["HSET", "name", "Ada"], ["HSET", "visits", 1]]
+    "command",
+    [["SET", "text"], ["SET", "7"], ["RPUSH", "x"], ["HSET", "name", "Ada"], ["HSET", "visits", 1]],
 )
 def test_a_key_that_is_not_a_lock_is_left_alone(dlock, redis, command):
     redis(command[0], "lock:job", *command[1:])

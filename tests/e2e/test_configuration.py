@@ -31,8 +31,15 @@ def settings(dlock, *words, **options):
 
 
 def test_flag_beats_environment_beats_file(bare):
-    bare.write(".config/dlock/config.toml", 'url = "file:1"\nprefix = "p:"\nlease = 90\ngrace = 1.5\n')
-    assert settings(bare).items() >= {("store", "file:1"), ("key", "p:job"), ("lease", "1m30s, renewed"), ("grace", "1s500ms")}
+    bare.write(
+        ".config/dlock/config.toml", 'url = "file:1"\nprefix = "p:"\nlease = 90\ngrace = 1.5\n'
+    )
+    assert settings(bare).items() >= {
+        ("store", "file:1"),
+        ("key", "p:job"),
+        ("lease", "1m30s, renewed"),
+        ("grace", "1s500ms"),
+    }
     assert settings(bare, env={"DLOCK_URL": "env:1"})["store"] == "env:1"
     assert settings(bare, "-u", "flag:1", env={"DLOCK_URL": "env:1"})["store"] == "flag:1"
     bare.write("xdg/dlock/config.toml", 'url = "xdg:1"')
@@ -43,7 +50,15 @@ def test_flag_beats_environment_beats_file(bare):
 def test_the_users_file_is_laid_over_the_systems(bare):
     bare.write("etc/dlock/config.toml", 'url = "system:1"\nprefix = "system:"\n')
     bare.write(".config/dlock/config.toml", 'prefix = "user:"\n')
-    bare.prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind etc /etc && exec "$@"', "sh"]
+    bare.prefix = [
+        "unshare",
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind etc /etc && exec "$@"',
+        "sh",
+    ]
     assert settings(bare).items() >= {("store", "system:1"), ("key", "user:job")}
 
 
@@ -57,7 +72,10 @@ def test_the_users_file_is_laid_over_the_systems(bare):
 )
 def test_a_file_is_read_however_it_was_saved(bare, text):
     bare.write("config", text)
-    assert settings(bare, "--config", "config").items() >= {("store", "h:1"), ("lease", "2m, renewed")}
+    assert settings(bare, "--config", "config").items() >= {
+        ("store", "h:1"),
+        ("lease", "2m, renewed"),
+    }
 
 
 @pytest.mark.parametrize(
@@ -126,8 +144,17 @@ def test_the_stronger_source_gives_the_password(bare, guarded):
 def test_the_password_shows_nowhere(bare, guarded, spelling):
     url = guarded.url.replace("//", f"//default:{SECRET}@")
     holder = bare.hold(spelling.format(url), "-v", "--report", "report")
-    shown = [processes.read(pid, "cmdline") + processes.read(pid, "environ") for pid in bare.processes()]
+    shown = [
+        processes.read(pid, "cmdline") + processes.read(pid, "environ") for pid in bare.processes()
+    ]
     shown += [guarded("DUMP", key) or "" for key in guarded("KEYS", "*")]
-    shown += [str(bare(word, *more, "-u", url)) for word, *more in (["doctor"], ["status", "job", "--json"])]
-    shown += [str(holder.finish()), str(bare.attempt("-u", url.replace("default", "nobody"))), *bare.lines("report")]
+    shown += [
+        str(bare(word, *more, "-u", url))
+        for word, *more in (["doctor"], ["status", "job", "--json"])
+    ]
+    shown += [
+        str(holder.finish()),
+        str(bare.attempt("-u", url.replace("default", "nobody"))),
+        *bare.lines("report"),
+    ]
     assert len(shown) > 8 and not [text for text in shown if "s3cr3t" in text]

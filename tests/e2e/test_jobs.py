@@ -9,7 +9,16 @@ from support.waiting import until
 
 
 def test_a_minimum_hold_makes_one_run_of_two(anywhere):
-    tick = ["-n", "job", "--strategy", "skip-fast", "--min-hold", "30s", "-c", "sleep 0.05; echo ran"]
+    tick = [
+        "-n",
+        "job",
+        "--strategy",
+        "skip-fast",
+        "--min-hold",
+        "30s",
+        "-c",
+        "sleep 0.05; echo ran",
+    ]
     assert anywhere(*tick, "-l", "1s").succeeds() == "ran\n"
     assert anywhere.processes() == []
     until(lambda: anywhere.status()["holders"][0]["lease_left_ms"] < 28000)
@@ -47,7 +56,9 @@ def test_a_dedupe_mark_expires(anywhere):
 
 def test_a_hung_holder_does_not_silence_its_successors(anywhere):
     holder = anywhere.hold()
-    skip = lambda age: anywhere("-n", "job", "--strategy", "skip-fast", "--stale-after", age, "echo", "ran")
+    skip = lambda age: anywhere(
+        "-n", "job", "--strategy", "skip-fast", "--stale-after", age, "echo", "ran"
+    )
     assert skip("1h").succeeds() == ""
     until(lambda: skip("200ms").status != 0)
     skip("200ms").fails(75, f"pid {holder.pid}", "--stale-after")
@@ -93,15 +104,27 @@ def test_every_way_to_end_leaves_one_record(dlock, redis):
         holder.ends()
     records = [json.loads(line) for line in dlock.lines("report")]
     assert [(record["outcome"], record["exit_status"]) for record in records] == [
-        ("ran", 0), ("deduplicated", 0), ("failed", 1), ("timed-out", 124), ("error", 127), ("error", 69),
-        ("busy", 75), ("skipped", 0), ("fallback", 4), ("cancelled", 143), ("lost", 76),
-        ("killed", 125), ("killed", 125),
+        ("ran", 0),
+        ("deduplicated", 0),
+        ("failed", 1),
+        ("timed-out", 124),
+        ("error", 127),
+        ("error", 69),
+        ("busy", 75),
+        ("skipped", 0),
+        ("fallback", 4),
+        ("cancelled", 143),
+        ("lost", 76),
+        ("killed", 125),
+        ("killed", 125),
     ]
-    assert records[0]["token"] and records[0]["key"] == "lock:job" and records[0]["command"] == "true"
+    assert (
+        records[0]["token"] and records[0]["key"] == "lock:job" and records[0]["command"] == "true"
+    )
 
 
 def test_concurrent_reports_never_mix(dlock):
-    names = [word for n in range(8) for word in ("-n", f"{n}<1>" + "\udcff\"\n" * 300)]
+    names = [word for n in range(8) for word in ("-n", f"{n}<1>" + '\udcff"\n' * 300)]
     runs = [dlock.start(*names, "--report", "report", "true", n) for n in range(20)]
     for run in runs:
         run.finish().succeeds()

@@ -49,3 +49,9 @@ def test_a_shell_that_dies_of_term_takes_its_foreground_program_along(dlock):
     run.process.terminate()
     assert run.finish().status == -signal.SIGTERM
     assert [processes.name(pid) for pid in dlock.processes()] == ["sleep"]
+
+
+def test_leftovers_do_not_outlive_a_killed_guardian(dlock):
+    dlock("-q", "-n", "job", "-c", f"life log A 600000 tree stubborn {QUIET} &").succeeds()
+    processes.send(dlock.processes("lock-guardian")[0], signal.SIGKILL)
+    until(lambda: not dlock.processes())

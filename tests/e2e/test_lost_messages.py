@@ -71,7 +71,9 @@ def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, r
 def test_a_late_release_leaves_the_next_holder_alone(dlock, proxy):
     first = dlock.hold("-u", proxy.in_front_of(dlock.url), "--lease", "1s")
     held_back = []
-    proxy.on_request = lambda _, data: held_back.append(data) or b"" if b"\r\nrelease\r\n" in data else data
+    proxy.on_request = (
+        lambda _, data: held_back.append(data) or b"" if b"\r\nrelease\r\n" in data else data
+    )
     first.finish()
     second = dlock.hold()
     proxy.heal()

@@ -86,3 +86,8 @@ def test_losing_one_name_is_losing_the_lock(dlock, redis):
     redis("DEL", "lock:b")
     holder.ends().fails(76, "'lock:b' was lost")
     assert not dlock.is_held("a")
+
+
+def test_a_nested_job_does_not_inherit_further_names(dlock):
+    shown = dlock("-n", "a", "-n", "b", "dlock", "-n", "c", "env").succeeds()
+    assert "DLOCK_KEY=lock:c" in shown and "_2=" not in shown

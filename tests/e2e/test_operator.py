@@ -19,18 +19,31 @@ JAVA_OWNER = "0b7c2f9e-5a1d-4c3b-9e8f-7a6b5c4d3e2f:42"
 def test_status_shows_holders_and_waiters_but_no_arguments(anywhere):
     assert anywhere("status", "job").succeeds() == "lock:job is free\n"
     assert anywhere("status", "-q", "job").status == 1
-    holder = anywhere.start("-n", "job", "-t", "write", "sh", "-c", "echo $DLOCK_TOKEN; cat # s3cret").await_start()
+    holder = anywhere.start(
+        "-n", "job", "-t", "write", "sh", "-c", "echo $DLOCK_TOKEN; cat # s3cret"
+    ).await_start()
     waiter = anywhere.queue("-t", "read")
     assert anywhere("status", "job", "--quiet").succeeds() == ""
 
     state = anywhere.status()
     [shown] = state["holders"]
-    assert (state["key"], state["held"], state["waiters"][0]["pid"]) == ("lock:job", True, waiter.pid)
-    assert (shown["type"], shown["pid"], shown["command"], shown["token"]) == ("write", holder.pid, "sh", holder.token)
+    assert (state["key"], state["held"], state["waiters"][0]["pid"]) == (
+        "lock:job",
+        True,
+        waiter.pid,
+    )
+    assert (shown["type"], shown["pid"], shown["command"], shown["token"]) == (
+        "write",
+        holder.pid,
+        "sh",
+        holder.token,
+    )
     age = datetime.datetime.now(datetime.UTC) - datetime.datetime.fromisoformat(shown["since"])
     assert abs(age.total_seconds()) < 60
     table = anywhere("status", "job").succeeds()
-    assert re.search(rf"held\n.*\nholds +write +\S+:{holder.pid} +sh .* {holder.token}\nwaits +read ", table)
+    assert re.search(
+        rf"held\n.*\nholds +write +\S+:{holder.pid} +sh .* {holder.token}\nwaits +read ", table
+    )
     assert "s3cret" not in table + str(state)
 
 
@@ -45,7 +58,12 @@ def test_list_shows_the_held_locks_that_match(anywhere):
     assert keys("db:*") == keys("db:[12]") == ["lock:db:1", "lock:db:2"]
     assert keys("--prefix", "other*:") == ["other*:db:3"]
     assert len(keys("--prefix", "")) == 4
-    assert [line.split()[0] for line in anywhere("list").succeeds().splitlines()] == ["NAME", "db:1", "db:2", "web"]
+    assert [line.split()[0] for line in anywhere("list").succeeds().splitlines()] == [
+        "NAME",
+        "db:1",
+        "db:2",
+        "web",
+    ]
 
 
 def test_list_pages_through_other_keys_and_shows_java(dlock, redis):
@@ -80,13 +98,30 @@ def test_history_and_stats_tell_what_happened(anywhere):
 
     runs = anywhere.json("history", "job")["runs"]
     assert [(run["outcome"], run["exit_status"]) for run in runs] == [
-        ("ran", 0), ("lost", None), ("timed-out", 143), ("failed", 3), ("ran", 0)
+        ("ran", 0),
+        ("lost", None),
+        ("timed-out", 143),
+        ("failed", 3),
+        ("ran", 0),
     ]
     assert runs[2]["run_ms"] >= 50
     assert "failed (3)" in anywhere("history", "job").succeeds()
     [stats] = anywhere.json("stats")
-    assert stats.items() >= {("key", "lock:job"), ("acquired", 5), ("busy", 1), ("failed", 2), ("lost", 1)}
-    assert anywhere("stats").succeeds().splitlines()[1].split()[:6] == ["job", "5", "1", "0", "2", "1"]
+    assert stats.items() >= {
+        ("key", "lock:job"),
+        ("acquired", 5),
+        ("busy", 1),
+        ("failed", 2),
+        ("lost", 1),
+    }
+    assert anywhere("stats").succeeds().splitlines()[1].split()[:6] == [
+        "job",
+        "5",
+        "1",
+        "0",
+        "2",
+        "1",
+    ]
     assert anywhere.json("history", "secret")["runs"] == []
 
 
@@ -117,7 +152,9 @@ def test_hostile_text_stays_inert(dlock, redis):
     assert not (dlock.folder / "pwned").exists()
 
 
-@pytest.mark.parametrize("words", [["list"], ["stats"], ["status", "N"], ["history", "N"], ["doctor"]])
+@pytest.mark.parametrize(
+    "words", [["list"], ["stats"], ["status", "N"], ["history", "N"], ["doctor"]]
+)
 def test_tables_fit_the_terminal_and_use_colour_only_there(dlock, own, words):
     name = "nightly-" * 8
     program = dlock.write("x" * 70, "#!/bin/sh\necho 1; cat\n", 0o755)
@@ -132,11 +169,18 @@ def test_tables_fit_the_terminal_and_use_colour_only_there(dlock, own, words):
 
 @pytest.mark.parametrize("kind", ["-treentrant", "-tread", "--permits=1"])
 def test_a_forced_release_stops_the_holder_before_the_next_starts(anywhere, kind):
-    first = anywhere.start("-n", "job", kind, "--min-hold", "1h", "life", "log", "A", 600000, "tree")
+    first = anywhere.start(
+        "-n", "job", kind, "--min-hold", "1h", "life", "log", "A", 600000, "tree"
+    )
     until(anywhere.lines)
-    second = anywhere.start("-n", "job", kind.replace("read", "write"), "-w", "1m", "life", "log", "B", 20)
+    second = anywhere.start(
+        "-n", "job", kind.replace("read", "write"), "-w", "1m", "life", "log", "B", 20
+    )
     anywhere.await_queued(second)
-    assert f"revoked the hold of life (pid {first.pid}" in anywhere("release", "--force", "job").succeeds()
+    assert (
+        f"revoked the hold of life (pid {first.pid}"
+        in anywhere("release", "--force", "job").succeeds()
+    )
     first.finish().fails(76, "revoked")
     second.finish().succeeds()
     labels = [line[0] for line in anywhere.lines()]
@@ -187,4 +231,7 @@ def test_doctor_names_each_problem_with_its_cure(client, own):
     assert cures == {"eviction": "set maxmemory-policy noeviction", "password": "chmod o-r secret"}
     assert dlock("doctor").status == 77
     unreachable = dlock("doctor", "--json", "-u", f"127.0.0.1:{free_port()}")
-    assert unreachable.status == 69 and "--url" in findings(unreachable, "problem")["reachable"]["cure"]
+    assert (
+        unreachable.status == 69
+        and "--url" in findings(unreachable, "problem")["reachable"]["cure"]
+    )

@@ -79,7 +79,9 @@ def test_a_local_lock_lasts_exactly_as_long_as_a_wrapper(local):
 def test_marks_and_tokens_survive_a_reboot_but_holds_do_not(local):
     local("-n", "done", "--dedupe", "1h", "true").succeeds()
     token = local.hold().token
-    rebooted = shutil.copytree(folder_of(local), local.folder / "disk", ignore=shutil.ignore_patterns("*.bell"))
+    rebooted = shutil.copytree(
+        folder_of(local), local.folder / "disk", ignore=shutil.ignore_patterns("*.bell")
+    )
     local.env["DLOCK_URL"] = f"local:{rebooted}"
     assert local.attempt("--dedupe", "1h", name="done").succeeds() == ""
     assert local.hold().token > token
@@ -116,11 +118,14 @@ def test_names_that_are_no_longer_used_are_cleared_out(request, client, fresh_ur
         server = request.getfixturevalue(f"{store}_server")
         if store == "postgres":
             return server.sql("SELECT convert_from(key, 'UTF8') FROM dlock_records", dlock.url)
-        return server.children(dlock.url.removeprefix(server.url) + "/.dlock")
+        return server.client("ls", dlock.url.removeprefix(server.url) + "/.dlock")
 
     assert "lock:old" in stored()
     churn = "for i in $(seq 32); do dlock -n {}$i --history 0 -l 500ms true; done"
-    until(lambda: dlock.shell(churn.format(uuid.uuid4().hex)) and "lock:old" not in stored(), patience=240)
+    until(
+        lambda: dlock.shell(churn.format(uuid.uuid4().hex)) and "lock:old" not in stored(),
+        patience=240,
+    )
     assert "lock:kept" in stored()
 
 
@@ -218,9 +223,36 @@ def test_zookeeper_nodes_belong_to_the_user_in_the_url(client, zookeeper_server)
 
 @pytest.mark.parametrize(
     "url, library, package",
-    [("postgres://h", "libpq.so.5", "libpq5"), ("zk://h", "libzookeeper_mt.so.2", "libzookeeper-mt2"), ("rediss://h", "libssl.so.3", "libssl3")],
+    [
+        ("postgres://h", "libpq.so.5", "libpq5"),
+        ("zk://h", "libzookeeper_mt.so.2", "libzookeeper-mt2"),
+        ("rediss://h", "libssl.so.3", "libssl3"),
+    ],
 )
 def test_a_missing_library_is_named_with_its_package(client, url, library, package):
     dlock = client(url)
     dlock.write(f"hidden/{library}", "")
-    dlock.attempt(env={"LD_LIBRARY_PATH": f"{dlock.folder}/hidden"}).fails(69, f"install the package {package}")
+    dlock.attempt(env={"LD_LIBRARY_PATH": f"{dlock.folder}/hidden"}).fails(
+        69, f"install the package {package}"
+    )
+
+
+@pytest.mark.parametrize("store", ["postgres", "zookeeper"])
+def test_a_silent_server_is_left_for_the_next(request, client, own, store):
+    server = request.getfixturevalue(f"{store}_server")
+    proxies = [own(Proxy(server.port)) for _ in range(2)]
+    hosts = ",".join(f"127.0.0.1:{proxy.port}" for proxy in proxies)
+    dlock = client(server.fresh_url().replace(f"127.0.0.1:{server.port}", hosts))
+    holder = dlock.hold("--lease", "6s")
+    silent = max(proxies, key=lambda proxy: len(proxy.links))
+    silent.stalled = True
+    for run in [dlock.start("-n", n, "--connect-timeout", "5s", "true") for n in range(4)]:
+        run.finish().succeeds()
+    throughout(4, holder.is_running)
+    holder.finish().succeeds()
+
+
+def test_libpq_does_not_write_to_the_jobs_stderr(client, fresh_url):
+    dlock = client(fresh_url("postgres"))
+    dlock.write(".pgpass", "*:*:*:*:readable\n")
+    dlock.attempt().succeeds()

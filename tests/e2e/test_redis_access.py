@@ -45,7 +45,13 @@ def test_the_documented_acl_is_enough(dlock, redis, restricted, kind):
     redis("ACL", "LOG", "RESET")
     exercise(dlock, login, kind)
     dlock("-n", "job", kind, *login, "--min-hold", "1h", "--dedupe", "1h", "true").succeeds()
-    for words in (["status", "job"], ["list"], ["stats"], ["history", "job"], ["release", "--force", "job"]):
+    for words in (
+        ["status", "job"],
+        ["list"],
+        ["stats"],
+        ["history", "job"],
+        ["release", "--force", "job"],
+    ):
         dlock(*words, *login).succeeds()
     assert "denied" not in dlock("doctor", *login).succeeds()
     assert redis("ACL", "LOG") == []
@@ -79,7 +85,9 @@ def test_scripts_may_be_flushed_mid_job(dlock, redis):
 
 
 def test_a_refused_login_leaves_no_grant_under_the_default_user(dlock, redis):
-    dlock.attempt("-u", dlock.url.replace("//", "//nobody:wrong@")).fails(77, "user name or password")
+    dlock.attempt("-u", dlock.url.replace("//", "//nobody:wrong@")).fails(
+        77, "user name or password"
+    )
     dlock.attempt(env={"DLOCK_PASSWORD": "needless"}).fails(77, "has no password")
     dlock.attempt("-u", dlock.url + "/99").fails(69, "no such database")
     assert not redis("EXISTS", "lock:job")
@@ -108,7 +116,9 @@ def test_ipv6_and_a_socket_with_password_and_database(client, own):
     server = own(Redis("--bind", "127.0.0.1", "::1", "--unixsocket", "redis.sock", password="pw"))
     dlock = client(f"redis://:pw@[::1]:{server.port}/5")
     dlock.hold()
-    dlock.attempt("-u", f"unix://{server.folder}/redis.sock?db=5", env={"DLOCK_PASSWORD": "pw"}).fails(75)
+    dlock.attempt(
+        "-u", f"unix://{server.folder}/redis.sock?db=5", env={"DLOCK_PASSWORD": "pw"}
+    ).fails(75)
     dlock.attempt("-u", f"unix://:pw@{server.folder}/redis.sock").succeeds()
 
 
@@ -139,12 +149,16 @@ def test_tls_verifies_the_chain_and_the_name(tls):
     Authority(dlock.folder, "stranger")
     name = ["--tls-server-name", "elsewhere.test"]
     dlock.attempt("--tls-ca", "ca.pem").fails(77, "not for localhost", "--tls-server-name")
-    dlock.attempt("--tls-ca", "ca.pem", "-u", dlock.url.replace("localhost", "127.0.0.1")).fails(77, "not for")
+    dlock.attempt("--tls-ca", "ca.pem", "-u", dlock.url.replace("localhost", "127.0.0.1")).fails(
+        77, "not for"
+    )
     dlock.attempt(*name).fails(77, "not trusted")
     dlock.attempt(*name, "--tls-ca", "stranger.pem").fails(77, "not trusted")
     dlock.attempt(*name, "--tls-ca", "missing.pem").fails(64, "--tls-ca")
     dlock.attempt(*name, "--tls-ca", "ca.pem").succeeds()
-    dlock.attempt("-u", dlock.url.replace("rediss", "redis"), "--connect-timeout", "200ms").fails(69)
+    dlock.attempt("-u", dlock.url.replace("rediss", "redis"), "--connect-timeout", "200ms").fails(
+        69
+    )
 
 
 def test_the_systems_trust_store_is_used_as_a_folder_or_a_bundle(tls):

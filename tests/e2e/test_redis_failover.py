@@ -114,10 +114,22 @@ def test_a_primary_may_answer_to_the_sentinels_name(client, own):
     sentinel = own(Redis(start=False))
     (sentinel.folder / "conf").write_text(f"sentinel monitor main 127.0.0.1 {primary_port} 1\n")
     words = sentinel.command()
-    words = [words[0], "conf", "--sentinel", *words[1:5], "--tls-port", str(sentinel_port), "--tls-replication", "yes", *tls]
+    words = [
+        words[0],
+        "conf",
+        "--sentinel",
+        *words[1:5],
+        "--tls-port",
+        str(sentinel_port),
+        "--tls-replication",
+        "yes",
+        *tls,
+    ]
     sentinel.command = lambda: words
     sentinel.start()
-    dlock.attempt("-u", f"rediss+sentinel://localhost:{sentinel_port}/main", "--tls-ca", "ca.pem").succeeds()
+    dlock.attempt(
+        "-u", f"rediss+sentinel://localhost:{sentinel_port}/main", "--tls-ca", "ca.pem"
+    ).succeeds()
 
 
 @pytest.fixture
@@ -130,7 +142,9 @@ def test_names_stay_distinct_on_a_cluster(client, cluster):
     names = ["job:1", "a{b}", "a{b}c", "*", "two words", "日本語", "job", "{job}"]
     for name, kind in zip(names, ["-tfair", "-tread", "-tfenced", "--permits=1"] * 2):
         dlock.hold(kind, name=name)
-    assert [state["key"] for state in dlock.json("list")] == sorted(f"lock:{name}" for name in names)
+    assert [state["key"] for state in dlock.json("list")] == sorted(
+        f"lock:{name}" for name in names
+    )
     assert all(node("DBSIZE") for node in cluster.members)
     for name in ["a{b", "a{}b", "a}b"]:
         dlock.attempt(name=name).fails(69, "braces")
@@ -155,9 +169,35 @@ def test_holders_and_waiters_follow_a_migrating_slot(client, cluster):
 
 
 def test_a_redirect_to_a_bare_ipv6_address(client, own):
-    nodes = [own(Redis("--cluster-enabled", "yes", "--bind", "::1", "127.0.0.1", "--cluster-announce-ip", "::1")) for _ in range(2)]
+    nodes = [
+        own(
+            Redis(
+                "--cluster-enabled",
+                "yes",
+                "--bind",
+                "::1",
+                "127.0.0.1",
+                "--cluster-announce-ip",
+                "::1",
+            )
+        )
+        for _ in range(2)
+    ]
     nodes[0]("CLUSTER", "ADDSLOTS", *range(16384))
     nodes[0]("CLUSTER", "MEET", "::1", nodes[1].port)
     until(lambda: all("cluster_state:ok" in node("CLUSTER", "INFO") for node in nodes))
     client(f"[::1]:{nodes[1].port}").hold()
     assert nodes[0]("EXISTS", "lock:job")
+
+
+def test_a_grant_from_a_primary_that_is_demoted_before_wait_starts_nothing(client, own, pair):
+    primary, _ = pair
+    proxy, nowhere = own(Proxy(primary.port)), free_port()
+
+    def demote(_, data):
+        if b"\r\nWAIT\r\n" in data:
+            primary("REPLICAOF", "127.0.0.1", nowhere)
+        return data
+
+    proxy.on_request = demote
+    client(f"127.0.0.1:{proxy.port}").attempt().fails(69, "replica")

@@ -20,7 +20,11 @@ def start(dlock, shell, script):
 
 
 def test_a_block_is_held_renewed_and_released(anywhere):
-    run = start(anywhere, "sh", "h=$(dlock acquire -n job -l 1500ms); echo in; read _; dlock release $h; echo $?; read _")
+    run = start(
+        anywhere,
+        "sh",
+        "h=$(dlock acquire -n job -l 1500ms); echo in; read _; dlock release $h; echo $?; read _",
+    )
     assert run.line() == "in"
     throughout(2, anywhere.is_held)
     run.tell()
@@ -31,7 +35,13 @@ def test_a_block_is_held_renewed_and_released(anywhere):
 
 @pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize(
-    "form", ["dlock acquire -n job 2>&1", "dlock acquire -n job || exit", "timeout 9 dlock acquire -n job | cat"]
+    "form",
+    [
+        "dlock acquire -n job 2>&1",
+        "dlock acquire -n job || exit",
+        "timeout 9 dlock acquire -n job | cat",
+        "{ dlock acquire -n job; :; } | cat",
+    ],
 )
 def test_the_lock_is_the_scripts_not_a_passing_subshells(dlock, shell, form):
     run = start(dlock, shell, f"h=$({form}); echo in; read _; :")
@@ -44,13 +54,21 @@ def test_the_lock_is_the_scripts_not_a_passing_subshells(dlock, shell, form):
 def test_acquire_exits_zero_only_with_the_lock(dlock):
     dlock.hold()
     dlock("acquire", "-n", "job", "-w", "10ms").fails(75, "is held")
-    for words in (["--strategy", "skip-fast"], ["--fallback", ":"], ["--dedupe", "1h"], ["-E", "0"], ["--no-renew"]):
+    for words in (
+        ["--strategy", "skip-fast"],
+        ["--fallback", ":"],
+        ["--dedupe", "1h"],
+        ["-E", "0"],
+        ["--no-renew"],
+    ):
         dlock("acquire", "-n", "job", *words).fails(64)
     dlock("acquire", "-n", "job", "--pid", 2**22 + 1).fails(64, "no such process")
 
 
 def test_a_handle_releases_from_another_process_and_only_once(anywhere):
-    handle = anywhere("acquire", "-n", "a b", "-n", "c", "--no-renew", "-l", "1h").succeeds().strip()
+    handle = (
+        anywhere("acquire", "-n", "a b", "-n", "c", "--no-renew", "-l", "1h").succeeds().strip()
+    )
     until(lambda: not anywhere.processes())
     forged = handle.replace(handle[6:14], "0" * 8)
     anywhere("release", forged).fails(76, "no longer holds")
@@ -85,7 +103,11 @@ def test_the_shell_form_lets_nested_runs_enter(dlock):
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_on_loss_a_script_and_its_children_are_stopped(dlock, redis, shell):
-    run = start(dlock, shell, f'eval "$(dlock acquire -n job --shell)"; {TREE}; echo went on')
+    run = start(
+        dlock,
+        shell,
+        f"ulimit -Sn 24; h=$(dlock acquire -n job); for i in $(seq 30); do (env -i HOME=$HOME sleep 600 &); done; {TREE}; echo went on",
+    )
     until(lambda: len(dlock.processes("life")) == 3)
     redis("DEL", "lock:job")
     run.finish().fails(-signal.SIGKILL, "was lost")
@@ -95,7 +117,11 @@ def test_on_loss_a_script_and_its_children_are_stopped(dlock, redis, shell):
 @pytest.mark.parametrize("fault", ["cut off", "guardian killed"])
 def test_a_script_is_dead_before_the_next_holder_starts(dlock, proxy, fault):
     url = proxy.in_front_of(dlock.url)
-    start(dlock, "sh", f"trap '' TERM; h=$(dlock acquire -n job -l 2s -u {url}); life log A 600000 stubborn; :")
+    start(
+        dlock,
+        "sh",
+        f"trap '' TERM; h=$(dlock acquire -n job -l 2s -u {url}); life log A 600000 stubborn; :",
+    )
     until(dlock.lines)
     if fault == "cut off":
         proxy.dropping = True
@@ -108,11 +134,38 @@ def test_a_script_is_dead_before_the_next_holder_starts(dlock, proxy, fault):
 
 def test_a_killed_scripts_program_keeps_the_lock(dlock):
     run = start(dlock, "sh", "h=$(dlock acquire -n job); life log A 600000; :")
-    until(lambda: len(dlock.lines()) > 150)
+    until(dlock.lines)
     run.process.kill()
     until(lambda: "life" in (dlock.status()["holders"][0]["note"] or ""))
     processes.send(dlock.processes("life")[0], signal.SIGKILL)
     until(lambda: not dlock.is_held())
+    assert dlock.json("history", "job")["runs"][0]["outcome"] == "ended"
+    assert dlock.json("stats")[0]["last_success"] is None
+
+
+def test_a_release_that_the_store_never_heard_of_fails(dlock, proxy):
+    words = ["-u", proxy.in_front_of(dlock.url), "--connect-timeout", "300ms"]
+    handle = dlock("acquire", "-n", "job", *words, "--pid", dlock.spawn("cat").pid).succeeds()
+    proxy.dropping = True
+    dlock("release", "-q", handle).fails(69, "could not release")
+
+
+def test_a_handle_that_cannot_be_printed_holds_nothing(dlock):
+    dlock.shell("dlock acquire -n job --no-renew -l 1h >/dev/full").fails(125, "stdout")
+    assert not dlock.is_held()
+
+
+def test_a_functions_background_subshell_keeps_the_lock(dlock):
+    os.mkfifo(dlock.folder / "gate")
+    result = dlock.shell(INIT + "f() { { read _ <gate; } >/dev/null 2>&1 & }; locked -n job f")
+    result.fails(0, "left running")
+    assert dlock.is_held()
+    (dlock.folder / "gate").write_text("")
+    until(lambda: not dlock.is_held())
+
+
+def test_locked_shows_its_help_instead_of_running_it(dlock):
+    assert dlock.shell(INIT + "locked --help").succeeds().startswith("Usage:")
 
 
 @pytest.mark.parametrize("shell", [["bash", "--norc"], ["zsh", "-f"], ["dash"]])
@@ -130,7 +183,9 @@ def test_an_interactive_shell_is_never_killed(dlock, redis, own, shell):
 @pytest.mark.parametrize("shell", SHELLS)
 def test_locked_does_for_a_function_what_dlock_does_for_a_program(dlock, shell):
     dlock.hold(name="busy")
-    script = INIT + """
+    script = (
+        INIT
+        + """
     work() { echo "$DLOCK_KEY|$#|$1"; read line; echo "$line"; dlock -n "f:<1>" true "$1" && return 3; }
     echo input | locked -n "f:<1>" -- work "a b" -v; echo "status $?"
     echo "captured $(locked -n f -- echo text)"
@@ -143,16 +198,27 @@ def test_locked_does_for_a_function_what_dlock_does_for_a_program(dlock, shell):
     strict() { false; echo unreachable; }
     (set -e; locked -n strict strict); echo "strict $? ${DLOCK_KEY-unset}"
     """
+    )
     assert dlock.shell(script, shell).succeeds().splitlines() == [
-        "lock:f:a b|2|a b", "input", "status 3", "captured text", "skipped 0", "busy 75", "fallback x",
-        "once", "slow 124", "strict 1 unset",
+        "lock:f:a b|2|a b",
+        "input",
+        "status 3",
+        "captured text",
+        "skipped 0",
+        "busy 75",
+        "fallback x",
+        "once",
+        "slow 124",
+        "strict 1 unset",
     ]
     assert [state["key"] for state in dlock.json("list")] == ["lock:busy"]
 
 
 @pytest.mark.parametrize("shell", SHELLS)
 def test_on_loss_a_locked_function_is_stopped_and_its_caller_told(dlock, redis, shell):
-    run = start(dlock, shell, INIT + f"work() {{ {TREE}; echo went on; }}; locked -n job -- work; echo $?")
+    run = start(
+        dlock, shell, INIT + f"work() {{ {TREE}; echo went on; }}; locked -n job -- work; echo $?"
+    )
     until(lambda: len(dlock.processes("life")) == 3)
     redis("DEL", "lock:job")
     result = run.finish()
@@ -161,7 +227,9 @@ def test_on_loss_a_locked_function_is_stopped_and_its_caller_told(dlock, redis, 
 
 
 def test_locked_works_on_every_store(anywhere):
-    assert anywhere.shell(INIT + "locked -n job -- dlock status -q job; echo $?").succeeds() == "0\n"
+    assert (
+        anywhere.shell(INIT + "locked -n job -- dlock status -q job; echo $?").succeeds() == "0\n"
+    )
     assert not anywhere.is_held()
 
 
@@ -179,15 +247,23 @@ def test_bash_and_fish_complete(dlock, line, expected):
     words = line.split()
     script = f'eval "$(dlock completion bash)"; COMP_WORDS=({line}); COMP_CWORD={len(words) - 1}; _dlock; echo "${{COMPREPLY[@]}}"'
     assert set(dlock.shell(script, "bash").succeeds().split()) == expected
-    offered = dlock.shell(f"dlock completion fish | source; complete -C '{line}'", "fish").succeeds()
+    offered = dlock.shell(
+        f"dlock completion fish | source; complete -C '{line}'", "fish"
+    ).succeeds()
     assert {row.split("\t")[0] for row in offered.splitlines()} >= expected
 
 
 def test_zsh_completes(dlock, own):
     terminal = own(Terminal(dlock, "zsh", "-f"))
-    terminal.type('autoload -U compinit; compinit -u -D; eval "$(dlock completion zsh)"; echo loaded$?\n')
+    terminal.type(
+        'autoload -U compinit; compinit -u -D; eval "$(dlock completion zsh)"; echo loaded$?\n'
+    )
     terminal.expect("loaded0")
-    for typed, completed in [("dlock doc", "tor"), ("dlock -n a --type fe", "nced"), ("dlock list --wa", "tch")]:
+    for typed, completed in [
+        ("dlock doc", "tor"),
+        ("dlock -n a --type fe", "nced"),
+        ("dlock list --wa", "tch"),
+    ]:
         terminal.type(typed + "\t")
         terminal.expect(completed)
         terminal.type("\x15")

@@ -93,7 +93,7 @@ def test_a_deleted_lock_leaves_no_survivor(as_anyone, redis, kind):
 
 
 def test_a_job_that_keeps_forking_away_is_caught(dlock, redis):
-    dlock.write("hop", '#!/bin/sh\necho >>log\nsetsid ./hop &\n', 0o755)
+    dlock.write("hop", "#!/bin/sh\necho >>log\nsetsid ./hop &\n", 0o755)
     run = dlock.start("-n", "job", "-c", "./hop; cat")
     until(lambda: len(dlock.lines()) > 50)
     redis("DEL", "lock:job")
@@ -111,7 +111,12 @@ def test_a_loss_is_reported_by_the_server_after_every_renewal(dlock, proxy, redi
 
 def test_a_takeover_or_a_flush_stops_the_job(dlock, redis):
     holder = dlock.hold("--lease", "1h")
-    redis("EVAL", "redis.call('del', KEYS[1]) redis.call('hset', KEYS[1], 'other:1', 1)", 1, "lock:job")
+    redis(
+        "EVAL",
+        "redis.call('del', KEYS[1]) redis.call('hset', KEYS[1], 'other:1', 1)",
+        1,
+        "lock:job",
+    )
     holder.ends().fails(76)
     assert redis("HGETALL", "lock:job") == ["other:1", "1"]
     holder = dlock.hold("--lease", "1h", name="second")
@@ -136,7 +141,10 @@ def test_killing_a_wrapper_kills_the_tree_and_frees_the_lock(as_anyone, victim):
     first = start_tree(as_anyone, "--lease", "1h")
     second = start_successor(as_anyone)
     as_anyone.await_queued(second)
-    os.kill({"front": first.pid, "group": -first.pid, "guardian": first.guardian}[victim], signal.SIGKILL)
+    os.kill(
+        {"front": first.pid, "group": -first.pid, "guardian": first.guardian}[victim],
+        signal.SIGKILL,
+    )
     assert_clean_succession(as_anyone, second)
     assert first.finish().status == (125 if victim == "guardian" else -signal.SIGKILL)
 
@@ -210,7 +218,9 @@ def test_after_a_short_outage_the_job_runs_on_in_its_database(as_anyone, proxy, 
     throughout(3, lambda: holder.is_running() and redis("EXISTS", "lock:job", db=2))
     holder.finish().succeeds()
     assert len(proxy.links) > 2
-    assert all(b"secret" in link.sent and b"SELECT" in link.sent for link in proxy.links if link.sent)
+    assert all(
+        b"secret" in link.sent and b"SELECT" in link.sent for link in proxy.links if link.sent
+    )
 
 
 def test_the_default_lease_survives_fifteen_seconds_without_redis(dlock, proxy, redis):

@@ -36,7 +36,10 @@ def blocker(kind):
 @pytest.mark.parametrize("kind", TYPES)
 def test_every_strategy_free_and_busy(anywhere, kind):
     for strategy in STRATEGIES:
-        assert anywhere("-n", "job", *TYPES[kind], *options(strategy), "echo", "ran").succeeds() == "ran\n"
+        assert (
+            anywhere("-n", "job", *TYPES[kind], *options(strategy), "echo", "ran").succeeds()
+            == "ran\n"
+        )
 
     holder = anywhere.hold(*blocker(kind))
     for strategy, expected in WHEN_BUSY.items():
@@ -84,9 +87,10 @@ SKIPPING = ["--strategy", "skip-fast", "--fallback", "echo fell back", "echo", "
 
 
 def test_an_outage_or_a_refusal_is_never_a_skip(client, own):
-
     port = free_port()
-    client(f"redis://127.0.0.1:{port}")("-n", "job", *SKIPPING).fails(69, f"127.0.0.1:{port}", "--url")
+    client(f"redis://127.0.0.1:{port}")("-n", "job", *SKIPPING).fails(
+        69, f"127.0.0.1:{port}", "--url"
+    )
 
     server = own(Redis(password="right"))
     dlock = client(server.url)

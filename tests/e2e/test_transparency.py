@@ -31,7 +31,9 @@ def test_statuses_pass_through(dlock, status):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL, signal.SIGSEGV, signal.SIGRTMIN])
 def test_death_by_a_signal_is_passed_on_as_such(dlock, number):
     assert dlock("-n", "job", "-c", f"kill -{int(number)} $$").status == -number
-    assert dlock.shell(f"dlock -n job -c 'kill -{int(number)} $$'; echo $?").out == f"{128 + number}\n"
+    assert (
+        dlock.shell(f"dlock -n job -c 'kill -{int(number)} $$'; echo $?").out == f"{128 + number}\n"
+    )
     assert not dlock.is_held()
 
 
@@ -52,7 +54,20 @@ def test_binary_data_passes_unchanged(dlock):
 
 @pytest.mark.parametrize("separator", [["--"], []])
 def test_arguments_arrive_byte_for_byte(dlock, separator):
-    words = ["a b", "", "-v", "--name", "$x", "--", "--prefix=", "[a,b]", "++", "\udcff\n", "status", "-h"]
+    words = [
+        "a b",
+        "",
+        "-v",
+        "--name",
+        "$x",
+        "--",
+        "--prefix=",
+        "[a,b]",
+        "++",
+        "\udcff\n",
+        "status",
+        "-h",
+    ]
     result = dlock("-n", "job", *separator, "printf", r"%s\0", *words)
     assert result.succeeds().split("\0") == [*words, ""]
 
@@ -64,7 +79,9 @@ def test_shell_text_gets_its_arguments(dlock):
 
 def test_the_environment_gains_only_the_documented_variables(anywhere):
     read = lambda result: dict(entry.split("=", 1) for entry in result.succeeds().split("\0")[:-1])
-    direct, wrapped = read(anywhere.spawn("env", "-0").finish()), read(anywhere("-n", "job", "env", "-0"))
+    direct, wrapped = read(anywhere.spawn("env", "-0").finish()), read(
+        anywhere("-n", "job", "env", "-0")
+    )
     assert wrapped.keys() - direct.keys() == {"DLOCK_KEY", "DLOCK_TOKEN", "DLOCK_HOLDS"}
     assert direct.items() <= wrapped.items()
 
@@ -116,7 +133,9 @@ def test_closed_standard_streams_stay_closed(as_anyone):
 
 
 def test_a_pipeline_sees_the_end_of_file_while_the_job_runs_on(dlock):
-    run = dlock.spawn("sh", "-c", "dlock -n job -c 'exec >&- 3>&-; read _' 3>&1 | cat | (cat; echo eof)")
+    run = dlock.spawn(
+        "sh", "-c", "dlock -n job -c 'exec >&- 3>&-; read _' 3>&1 | cat | (cat; echo eof)"
+    )
     assert run.line() == "eof"
     assert dlock.is_held()
 
@@ -133,8 +152,19 @@ def test_the_jobs_cpu_time_is_counted_as_ours(dlock):
 
 
 def test_crons_bare_environment_is_enough(as_anyone):
-    result = as_anyone.spawn("env", "-i", as_anyone.path, "-u", as_anyone.url, "--config", os.devnull,
-                             "-n", "<user>@<host>", "printenv", "DLOCK_KEY").finish()
+    result = as_anyone.spawn(
+        "env",
+        "-i",
+        as_anyone.path,
+        "-u",
+        as_anyone.url,
+        "--config",
+        os.devnull,
+        "-n",
+        "<user>@<host>",
+        "printenv",
+        "DLOCK_KEY",
+    ).finish()
     assert result.succeeds().endswith(f"@{os.uname().nodename}\n")
 
 
@@ -178,7 +208,9 @@ def test_one_ctrl_c_is_one_sigint_even_nested(as_anyone, shell):
 
 
 def test_ctrl_c_breaks_a_shell_loop(as_anyone, shell):
-    shell.type("bash -c 'for i in 1 2; do dlock -n job -c \"echo in\\$i; exec cat\"; done'; echo over\n")
+    shell.type(
+        "bash -c 'for i in 1 2; do dlock -n job -c \"echo in\\$i; exec cat\"; done'; echo over\n"
+    )
     shell.expect("in\r\n")
     shell.type("\x03")
     assert "in\r\n" not in shell.expect("prompt> ")
@@ -186,7 +218,7 @@ def test_ctrl_c_breaks_a_shell_loop(as_anyone, shell):
 
 
 def test_a_prompt_can_be_answered(shell):
-    shell.type("dlock -n job -c 'printf \"%s? \" name; read x </dev/tty; echo \"hello $x\"'\n")
+    shell.type('dlock -n job -c \'printf "%s? " name; read x </dev/tty; echo "hello $x"\'\n')
     shell.expect(r"name\? ")
     shell.type("world\n")
     shell.expect("hello world")

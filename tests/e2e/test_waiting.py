@@ -14,7 +14,9 @@ ADD_ONE = "read n <counter; echo $((n + 1)) >counter"
 def count_in_parallel(dlock, kind, loops, rounds):
     dlock.write("counter", "0\n")
     one = f"dlock -n job {kind} --strategy keep-trying -c '{ADD_ONE}' || exit"
-    runs = [dlock.spawn("sh", "-c", f"for i in $(seq {rounds}); do {one}; done") for _ in range(loops)]
+    runs = [
+        dlock.spawn("sh", "-c", f"for i in $(seq {rounds}); do {one}; done") for _ in range(loops)
+    ]
     for run in runs:
         run.finish(patience=600).succeeds()
     return int(dlock.lines("counter")[0])
@@ -59,7 +61,7 @@ def test_instant_jobs_pass_the_lock_on_without_a_polling_gap(anywhere):
     for waiter in waiters:
         waiter.finish().succeeds()
     # A waiter that is not woken sleeps 800 ms. Each of these would, having just been refused.
-    times = [int(line.split()[-1]) for line in anywhere.lines()]
+    times = [int(line.split()[3]) for line in anywhere.lines()]
     assert len(times) == 8
     assert min(later - earlier for earlier, later in zip(times, times[1:])) < 400e6
 
@@ -115,7 +117,9 @@ def test_fair_waiters_run_once_each_in_arrival_order(anywhere):
     holder = anywhere.hold("-t", "fair")
     waiters = []
     for number in range(10):
-        waiters.append(anywhere.start("-n", "job", "-t", "fair", "-w", "1m", "-c", f"echo {number} >>log"))
+        waiters.append(
+            anywhere.start("-n", "job", "-t", "fair", "-w", "1m", "-c", f"echo {number} >>log")
+        )
         anywhere.await_queued(waiters[-1])
     holder.finish()
     for waiter in waiters:
@@ -124,7 +128,9 @@ def test_fair_waiters_run_once_each_in_arrival_order(anywhere):
 
 
 def test_overlapping_readers_do_not_starve_a_writer(anywhere):
-    reading = "until [ -e written ]; do dlock -n job -t read -w 1m life log r 100 quiet || exit; done"
+    reading = (
+        "until [ -e written ]; do dlock -n job -t read -w 1m life log r 100 quiet || exit; done"
+    )
     readers = [anywhere.spawn("sh", "-c", reading) for _ in range(4)]
     until(lambda: len(anywhere.lines()) > 8)
     anywhere("-n", "job", "-t", "write", "-w", "20s", "touch", "written").succeeds()

@@ -25,7 +25,11 @@ class Site:
     peer: Peer
 
 
-@pytest.fixture(scope="module", params=["single", "cluster"])
+# One worker for each deployment, so that no two start the same Java peers.
+MODES = [pytest.param(mode, marks=pytest.mark.xdist_group(mode)) for mode in ("single", "cluster")]
+
+
+@pytest.fixture(scope="module", params=MODES)
 def deployment(request):
     if request.param == "single":
         with Redis() as server:
@@ -70,7 +74,9 @@ class Shared:
         return self.dlock.status(self.name)
 
     def listeners(self):
-        has_shards = self.site.mode == "cluster" and self.redis.info("server")["redis_version"] >= "7"
+        has_shards = (
+            self.site.mode == "cluster" and self.redis.info("server")["redis_version"] >= "7"
+        )
         return self.redis("PUBSUB", "SHARDCHANNELS" if has_shards else "CHANNELS", f"*{self.key}*")
 
     def waiting_java(self, kind):
@@ -101,7 +107,9 @@ def test_each_side_excludes_the_other(shared):
 
         thread = shared.java(held)
         thread("lock")
-        assert [shared.takes(wanted) for wanted in KINDS] == [held == wanted == "read" for wanted in KINDS]
+        assert [shared.takes(wanted) for wanted in KINDS] == [
+            held == wanted == "read" for wanted in KINDS
+        ]
         [holder] = shared.status()["holders"]
         assert holder["type"] == (held if held in ("read", "write") else "reentrant")
         thread("unlock")
@@ -153,7 +161,9 @@ def test_both_watchdogs_keep_their_holds_and_readers_outlive_each_other(site, cl
         holder.finish().succeeds()
     for thread in threads:
         thread("unlock")
-    throughout(2, lambda: not ours["read"].takes("write") and not theirs["read"].java("write").takes())
+    throughout(
+        2, lambda: not ours["read"].takes("write") and not theirs["read"].java("write").takes()
+    )
     late_reader("unlock")
     long_reader.finish().succeeds()
     assert ours["read"].takes("write") and theirs["read"].java("write").takes()
@@ -214,7 +224,9 @@ def test_a_mixed_counter_ends_exact(shared, kind):
         shared.java(kind)("size", 1)
     option = "--permits 1" if kind == "semaphore" else f"-t {kind}"
     one = f"dlock -n '{shared.name}' {option} -w 1m -c 'read n <counter; echo $((n + 1)) >counter' || exit"
-    loops = [shared.dlock.spawn("sh", "-c", f"for i in $(seq 25); do {one}; done") for _ in range(3)]
+    loops = [
+        shared.dlock.spawn("sh", "-c", f"for i in $(seq 25); do {one}; done") for _ in range(3)
+    ]
     threads = [shared.java(kind).begin("count", counter, 25) for _ in range(3)]
     for loop, thread in zip(loops, threads):
         loop.finish(patience=120).succeeds()

@@ -29,7 +29,11 @@ class Sentinel(Redis):
     def __init__(self, network: Network, primary: Node, password: str, silence_ms: int) -> None:
         super().__init__(password=password, start=False)
         self.public_port = network.expose(self)
-        lines = [f"port {self.port}", "bind 127.0.0.1", f"sentinel announce-port {self.public_port}"]
+        lines = [
+            f"port {self.port}",
+            "bind 127.0.0.1",
+            f"sentinel announce-port {self.public_port}",
+        ]
         lines += [f"sentinel monitor main 127.0.0.1 {primary.public_port} 2"]
         lines += [f"sentinel down-after-milliseconds main {silence_ms}"]
         lines += ["sentinel failover-timeout main 2000", "sentinel parallel-syncs main 2"]
@@ -91,7 +95,11 @@ class Deployment(Resource):
 
 class SentinelGroup(Deployment):
     def __init__(
-        self, replicas: int = 2, password: str = "", sentinel_password: str = "", silence_ms: int = 1000
+        self,
+        replicas: int = 2,
+        password: str = "",
+        sentinel_password: str = "",
+        silence_ms: int = 1000,
     ) -> None:
         self.network = Network()
         self.nodes = [Node(self.network, password=password) for _ in range(replicas + 1)]
@@ -101,7 +109,9 @@ class SentinelGroup(Deployment):
             node.start()
             node("REPLICAOF", "127.0.0.1", first.public_port)
         until(lambda: first.info("replication")["connected_slaves"] == str(replicas))
-        self.sentinels = [Sentinel(self.network, first, sentinel_password, silence_ms) for _ in range(3)]
+        self.sentinels = [
+            Sentinel(self.network, first, sentinel_password, silence_ms) for _ in range(3)
+        ]
         self.others = list(self.sentinels)
         for sentinel in self.sentinels:
             sentinel.start()
@@ -149,7 +159,11 @@ class Cluster(Deployment):
         self.members = [self._start_member(silence_ms) for _ in range(3 + replicas)]
         self.slot = self.members[0]("CLUSTER", "KEYSLOT", key)
         for index, node in enumerate(self.members[:3]):
-            node("CLUSTER", "ADDSLOTS", *(slot for slot in range(16384) if slot * 3 // 16384 == index))
+            node(
+                "CLUSTER",
+                "ADDSLOTS",
+                *(slot for slot in range(16384) if slot * 3 // 16384 == index),
+            )
             node("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
         for index, node in enumerate(self.members):
             for other in self.members[:index]:
@@ -160,15 +174,27 @@ class Cluster(Deployment):
         until(self.is_settled, "the cluster to meet")
         for node in self.nodes[1:]:
             node("CLUSTER", "REPLICATE", owner("CLUSTER", "MYID"))
-        self.url = "redis://" + ",".join(f"127.0.0.1:{node.public_port}" for node in self.members[:3])
+        self.url = "redis://" + ",".join(
+            f"127.0.0.1:{node.public_port}" for node in self.members[:3]
+        )
         self.settle()
 
     def _start_member(self, silence_ms: int) -> Node:
         node = Node(self.network, "--cluster-enabled", "yes", "--cluster-node-timeout", silence_ms)
         bus = self.network.expose(node, CLUSTER_BUS_OFFSET, node.public_port + CLUSTER_BUS_OFFSET)
-        node.options += ["--cluster-announce-ip", "127.0.0.1", "--cluster-announce-bus-port", str(bus)]
+        node.options += [
+            "--cluster-announce-ip",
+            "127.0.0.1",
+            "--cluster-announce-bus-port",
+            str(bus),
+        ]
         node.options += ["--cluster-announce-port", str(node.public_port)]
-        node.options += ["--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no"]
+        node.options += [
+            "--cluster-replica-validity-factor",
+            "0",
+            "--cluster-allow-replica-migration",
+            "no",
+        ]
         node.start()
         return node
 

@@ -38,7 +38,13 @@ def class_path(version: str) -> str:
 
 class Peer(Resource):
     def __init__(self, version: str, mode: str, address: str, watchdog_ms: int = 30000) -> None:
-        java = ["java", "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+        java = [
+            "java",
+            "-Xmx256m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:-UsePerfData",
+        ]
         words = [*java, "-cp", class_path(version), "Peer", mode, address, str(watchdog_ms)]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(words, stdin=pipe, stdout=pipe, encoding="utf-8", bufsize=1)

@@ -2,8 +2,9 @@
 //
 //   life LOG LABEL MILLISECONDS [tree] [stubborn] [quiet]
 //
-// Each line is "LABEL TOKEN SLOT NANOSECONDS". With `tree`, a child and a double-forked daemon that
-// both ignore TERM do the same. `stubborn` ignores TERM too; `quiet` signs only first and last.
+// Each line is "LABEL TOKEN SLOT NANOSECONDS PID". With `tree`, a child and a double-forked daemon
+// that both ignore TERM do the same. `stubborn` ignores TERM too; `quiet` signs only first and
+// last.
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -32,7 +33,8 @@ const char* variable(const char* name) {
 void live(int log, const char* label, long long end, long long pause) {
   while (true) {
     const long long time = nanoseconds();
-    dprintf(log, "%s %s %s %lld\n", label, variable("DLOCK_TOKEN"), variable("DLOCK_SLOT"), time);
+    dprintf(log, "%s %s %s %lld %d\n", label, variable("DLOCK_TOKEN"), variable("DLOCK_SLOT"), time,
+            getpid());
     if (time >= end) {
       return;
     }

@@ -15,10 +15,14 @@ SOCK_DIAG_BY_FAMILY = 20
 def socket_inode(from_port: int, to_port: int) -> int:
     """Of the client's end of a loopback connection; 0 once it is closed. See sock_diag(7)."""
     loopback = socket.inet_aton("127.0.0.1").ljust(16, b"\0")
-    identity = struct.pack("!HH", from_port, to_port) + loopback * 2 + struct.pack("=Iii", 0, -1, -1)
+    identity = (
+        struct.pack("!HH", from_port, to_port) + loopback * 2 + struct.pack("=Iii", 0, -1, -1)
+    )
     request = struct.pack("=BBxxi", socket.AF_INET, socket.IPPROTO_TCP, -1) + identity
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as kernel:
-        kernel.send(struct.pack("=IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, 1, 0, 0) + request)
+        kernel.send(
+            struct.pack("=IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, 1, 0, 0) + request
+        )
         reply = kernel.recv(4096)
     found = struct.unpack_from("=H", reply, 4)[0] == SOCK_DIAG_BY_FAMILY
     return int(struct.unpack_from("=I", reply, 16 + 68)[0]) if found else 0

@@ -24,7 +24,9 @@ class Postgres(Server):
         self.settings = settings
         self.schemas = itertools.count()
         initdb = [program("initdb"), "-D", "data", "-U", "admin", "--no-sync", "--locale=C"]
-        subprocess.run([*self.user_prefix(), *initdb], cwd=self.folder, check=True, capture_output=True)
+        subprocess.run(
+            [*self.user_prefix(), *initdb], cwd=self.folder, check=True, capture_output=True
+        )
         (self.folder / "data/pg_hba.conf").write_text(
             "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )

@@ -86,7 +86,11 @@ class Proxy(Resource):
             self.links.remove(link)
 
     async def _pump(
-        self, link: Link, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, is_request: bool
+        self,
+        link: Link,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        is_request: bool,
     ) -> None:
         data = b"-"
         while data:

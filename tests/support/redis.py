@@ -77,7 +77,9 @@ class Redis(Server):
         return self.url
 
     def info(self, section: str = "all") -> dict[str, str]:
-        return dict(line.split(":", 1) for line in self("INFO", section).splitlines() if ":" in line)
+        return dict(
+            line.split(":", 1) for line in self("INFO", section).splitlines() if ":" in line
+        )
 
     def calls(self, command: str) -> int:
         counts = self.info("commandstats").get(f"cmdstat_{command}", "calls=0,")

@@ -115,9 +115,13 @@ class Dlock(Resource):
     def url(self) -> str:
         return self.env["DLOCK_URL"]
 
-    def spawn(self, *words: object, env: dict[str, str | None] | None = None, **options: Any) -> Run:
+    def spawn(
+        self, *words: object, env: dict[str, str | None] | None = None, **options: Any
+    ) -> Run:
         merged = {k: v for k, v in (self.env | (env or {})).items() if v is not None}
-        self.runs.append(Run([*self.prefix, *map(str, words)], env=merged, cwd=self.folder, **options))
+        self.runs.append(
+            Run([*self.prefix, *map(str, words)], env=merged, cwd=self.folder, **options)
+        )
         return self.runs[-1]
 
     def start(self, *words: object, **options: Any) -> Run:

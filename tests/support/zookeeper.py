@@ -7,6 +7,8 @@ import subprocess
 from support.server import Resource, Server, free_port
 from support.waiting import until
 
+JAR = "/usr/share/java/zookeeper.jar"
+
 
 class ZooKeeper(Server):
     def __init__(self, *settings: str, start: bool = True) -> None:
@@ -21,9 +23,15 @@ class ZooKeeper(Server):
         own += ["tickTime=100", "maxSessionTimeout=120000", "maxClientCnxns=0", "preAllocSize=1024"]
         own += ["admin.enableServer=false", "4lw.commands.whitelist=*"]
         (self.folder / "zoo.cfg").write_text("\n".join(own + self.settings))
-        java = ["java", "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+        java = [
+            "java",
+            "-Xmx256m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-XX:-UsePerfData",
+        ]
         main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
-        return [*java, "-cp", "/usr/share/java/zookeeper.jar", main, "zoo.cfg"]
+        return [*java, "-cp", JAR, main, "zoo.cfg"]
 
     def ask(self, word: str) -> str:
         try:
@@ -33,9 +41,16 @@ class ZooKeeper(Server):
         except OSError:
             return ""
 
-    def children(self, path: str) -> str:
-        words = ["/usr/share/zookeeper/bin/zkCli.sh", "-server", f"127.0.0.1:{self.port}", "ls", path]
-        return subprocess.run(words, capture_output=True, text=True, check=True).stdout
+    def client(self, *command: str) -> str:
+        words = [
+            "java",
+            "-cp",
+            JAR,
+            "org.apache.zookeeper.ZooKeeperMain",
+            "-server",
+            f"127.0.0.1:{self.port}",
+        ]
+        return subprocess.run([*words, *command], capture_output=True, text=True, check=True).stdout
 
     def is_ready(self) -> bool:
         return "Mode:" in self.ask("srvr")

@@ -15,12 +15,22 @@ from torture.faults import Saboteur
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/torture", description=__doc__)
     parser.add_argument("--store", choices=STORES, default="redis")
-    parser.add_argument("--faults", type=int, default=500, help="on sentinel and cluster, failovers")
-    parser.add_argument("--seconds", type=float, default=900, help="stop, and fail, after this long")
+    parser.add_argument(
+        "--faults", type=int, default=500, help="on sentinel and cluster, failovers"
+    )
+    parser.add_argument(
+        "--seconds", type=float, default=900, help="stop, and fail, after this long"
+    )
     parser.add_argument("--seed", type=int, default=1, help="fixes the choices, not the timing")
     parser.add_argument("--arenas", type=int, default=1, help="stores to attack side by side")
-    parser.add_argument("--destroy", action="store_true", help="DEL, FLUSHALL and eviction instead; their overlaps are reported, and are no failure")
-    parser.add_argument("--naive", action="store_true", help="attack a SET NX wrapper, which must fail")
+    parser.add_argument(
+        "--destroy",
+        action="store_true",
+        help="DEL, FLUSHALL and eviction instead; their overlaps are reported, and are no failure",
+    )
+    parser.add_argument(
+        "--naive", action="store_true", help="attack a SET NX wrapper, which must fail"
+    )
     options = parser.parse_args()
     if (options.destroy or options.naive) and options.store != "redis":
         parser.error("--destroy and --naive need --store redis")
@@ -51,7 +61,10 @@ def main() -> int:
 
     for name, count in sorted(report.faults.items()):
         print(f"{count:7}  {name}")
-    print("exit statuses:", ", ".join(f"{count} x {s}" for s, count in sorted(report.statuses.items())))
+    print(
+        "exit statuses:",
+        ", ".join(f"{count} x {s}" for s, count in sorted(report.statuses.items())),
+    )
     for problem in report.problems[:20]:
         print(problem)
     print(

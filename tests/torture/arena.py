@@ -105,7 +105,15 @@ class Arena(Resource):
         with open(self.log) as log:
             checker.read_signs(self.scene.jobs, log)
         findings = checker.check(self.scene.jobs)
-        self.report.add(Report(Counter(), self.scene.statuses, findings.jobs, findings.overlaps_ms, findings.problems + self.scene.problems))
+        self.report.add(
+            Report(
+                Counter(),
+                self.scene.statuses,
+                findings.jobs,
+                findings.overlaps_ms,
+                findings.problems + self.scene.problems,
+            )
+        )
         return self.report
 
     def _check_leavings(self) -> None:
@@ -113,7 +121,10 @@ class Arena(Resource):
         wait = ["-w", f"{self.scene.lease_ms + 10000}ms", "--connect-timeout", "10s"]
         every_lock = [f"--name={key}" for key in KEYS]
         every_permit = [f"--name={SEMAPHORE}", "--permits", PERMITS, *wait]
-        for words in ([*every_lock, *wait], [*every_permit, "env", "DLOCK_HOLDS=", "dlock", *every_permit]):
+        for words in (
+            [*every_lock, *wait],
+            [*every_permit, "env", "DLOCK_HOLDS=", "dlock", *every_permit],
+        ):
             if (result := self.dlock(*words, "true")).status != 0:
                 problems.append(f"stuck: {result.err.strip()}")
         problems += [f"survivor: {processes.name(pid)}[{pid}]" for pid in self.dlock.processes()]

@@ -26,7 +26,7 @@ class Findings:
 
 def read_signs(jobs: dict[str, Job], log: Iterable[str]) -> None:
     for line in log:
-        label, token, slot, time = line.split()
+        label, token, slot, time = line.split()[:4]
         job = jobs[label]
         job.token, job.slot = int(token), int(slot)
         job.first = min(job.first or int(time), int(time))
@@ -54,6 +54,8 @@ def check(jobs: dict[str, Job]) -> Findings:
             latest[own] = max(latest[own], job.last)
             if key == job.keys[0] and job.token >= 0:
                 if job.token <= max(highest[rival] for rival in rivals):
-                    findings.problems.append(f"token: job {label} got {job.token}, after a higher one")
+                    findings.problems.append(
+                        f"token: job {label} got {job.token}, after a higher one"
+                    )
                 highest[own] = max(highest[own], job.token)
     return findings

@@ -22,9 +22,9 @@ KINDS = ["reentrant", "fair", "read", "read", "write", "fenced"]
 # What the checker must be able to catch: a lease that nobody renews or enforces.
 SET_NX = """
 url=$1 key=$2 lease=$3; shift 3
-until [ "$(redis-cli -u "$url" SET "$key" $$ NX PX "$lease" 2>&1)" = OK ]; do sleep 0.02; done
+until [ "$(timeout 1 redis-cli -u "$url" SET "$key" $$ NX PX "$lease" 2>&1)" = OK ]; do sleep 0.02; done
 "$@"
-redis-cli -u "$url" DEL "$key" >/dev/null 2>&1
+timeout 1 redis-cli -u "$url" DEL "$key" >/dev/null 2>&1
 """
 
 
@@ -72,7 +72,9 @@ class Contender(threading.Thread):
             return Job(KEYS[:1], "reentrant")
         if self.random.random() < 0.25:
             return Job([SEMAPHORE], "semaphore", PERMITS)
-        return Job(self.random.sample(KEYS, self.random.choice([1, 1, 2])), self.random.choice(KINDS))
+        return Job(
+            self.random.sample(KEYS, self.random.choice([1, 1, 2])), self.random.choice(KINDS)
+        )
 
     def _wrapper(self, job: Job) -> list[object]:
         lease = self.scene.lease_ms
@@ -93,7 +95,12 @@ class Contender(threading.Thread):
         span = scene.lease_ms * 2 if is_long else self.random.randrange(40)
         manner = self.random.choice([[], ["tree"], ["tree", "stubborn"]])
         words = [*self._wrapper(job), "life", "log", label, span, *manner]
-        run = Run([*map(str, words)], env=scene.dlock.env, cwd=scene.dlock.folder, stdout=subprocess.DEVNULL)
+        run = Run(
+            [*map(str, words)],
+            env=scene.dlock.env,
+            cwd=scene.dlock.folder,
+            stdout=subprocess.DEVNULL,
+        )
         if self.kills_next_early:
             self.kills_next_early, self.signalled = False, run
             time.sleep(self.random.uniform(0, 0.003))
@@ -104,7 +111,11 @@ class Contender(threading.Thread):
         # A guardian that stays for leftovers has let go of stderr.
         job.wrappers_gone = None if "left running" in result.err else time.monotonic_ns()
         scene.statuses[result.status] += 1
-        if result.status not in (0, 69, 75, 76) and run is not self.signalled and not scene.is_naive:
+        if (
+            result.status not in (0, 69, 75, 76)
+            and run is not self.signalled
+            and not scene.is_naive
+        ):
             scene.problems.append(f"status: job {label} ended with {result}")
         if result.status in (69, 75):
             time.sleep(0.02)

@@ -27,11 +27,15 @@ def run_failovers(arena: Arena, count: int, deadline: float) -> None:
                 node.kill()
         else:
             stranded = [*arena.holders()[:2], arena.random.choice(arena.contenders)]
-            deployment.network.isolate(list(victims), lambda: [c.current.pid for c in stranded if c.current])
+            deployment.network.isolate(
+                list(victims), lambda: [c.current.pid for c in stranded if c.current]
+            )
         until(lambda: deployment.primary() not in victims, "a failover", patience=90)
         # Long enough for the new primary to grant what the old one's holders still have.
         time.sleep(arena.scene.lease_ms / 1000 * 1.3)
         arena.report.faults[f"{how} primary" + " and a replica" * replicas] += 1
         deployment.settle()
     if (result := bystander.finish()).status != 0:
-        arena.report.problems.append(f"bystander: a job with the default lease was stopped: {result}")
+        arena.report.problems.append(
+            f"bystander: a job with the default lease was stopped: {result}"
+        )

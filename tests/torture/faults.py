@@ -48,7 +48,10 @@ class Saboteur:
         assert isinstance(redis, Redis)
         redis("CONFIG", "SET", "maxmemory-policy", "volatile-ttl")
         return {
-            "DEL": (1, lambda _: bool(redis("DEL", "lock:" + self.random.choice([*KEYS, SEMAPHORE])))),
+            "DEL": (
+                1,
+                lambda _: bool(redis("DEL", "lock:" + self.random.choice([*KEYS, SEMAPHORE]))),
+            ),
             "FLUSHALL": (1, lambda _: bool(redis("FLUSHALL"))),
             "eviction": (1, lambda _: all(redis("CONFIG", "SET", "maxmemory", n) for n in (1, 0))),
         }
@@ -62,7 +65,9 @@ class Saboteur:
             self._cure(time.monotonic())
             [name] = self.random.choices(names, weights)
             holders = self.arena.holders() if self.random.random() < 0.5 else []
-            tally[name] += self.faults[name][1](self.random.choice(holders or self.arena.contenders))
+            tally[name] += self.faults[name][1](
+                self.random.choice(holders or self.arena.contenders)
+            )
         self._cure(float("inf"))
 
     def _for_a_while(self, subject: object, cure: Callable[[], object]) -> bool:
@@ -83,7 +88,9 @@ class Saboteur:
                 return False
             if not (run := contender.claim_signal()):
                 return False
-            guardians = [p for p in processes.children(run.pid) if processes.name(p) == "lock-guardian"]
+            guardians = [
+                p for p in processes.children(run.pid) if processes.name(p) == "lock-guardian"
+            ]
             pids = {"front": [run.pid], "group": [-run.pid], "guardian": guardians}
             hit = [pid for victim in victims for pid in pids[victim] if processes.send(pid, number)]
             if number == signal.SIGSTOP:
@@ -102,7 +109,9 @@ class Saboteur:
                 return False
             for proxy in contender.proxies:
                 setattr(proxy, attribute, value)
-            return self._for_a_while(contender, lambda: [proxy.heal() for proxy in contender.proxies])
+            return self._for_a_while(
+                contender, lambda: [proxy.heal() for proxy in contender.proxies]
+            )
 
         return apply
 
@@ -120,7 +129,9 @@ class Saboteur:
         pids = [server.pid, *processes.children(server.pid)]
         for pid in pids:
             processes.send(pid, signal.SIGSTOP)
-        return self._for_a_while(server, lambda: [processes.send(pid, signal.SIGCONT) for pid in pids])
+        return self._for_a_while(
+            server, lambda: [processes.send(pid, signal.SIGCONT) for pid in pids]
+        )
 
     def _restart(self, _: Contender) -> bool:
         # A holder that is cut off while Redis forgets it is beyond the guarantee.

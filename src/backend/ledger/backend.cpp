@@ -42,8 +42,12 @@ public:
                 m_storage->enter(claim, progress.heartbeat + k_heartbeat_slack, deadline));
       progress.is_new_name = progress.is_new_name || book.snapshot().version == 0;
       if (const Held* const hold = book.hold_of(claim.owner)) {
+        // Not every store can extend a hold that has no process.
+        const Duration validity = claim.has_process
+                                      ? m_storage->validity(claim)
+                                      : book.ticket_of(claim.owner)->left.value_or(0ms);
         return m_storage->extend(claim, deadline)
-                   ? std::optional(grant_of(*hold, m_storage->validity(claim)))
+                   ? std::optional(grant_of(*hold, std::min(validity, claim.lease)))
                    : std::nullopt;
       }
       const Ticket* const ticket = book.ticket_of(claim.owner);

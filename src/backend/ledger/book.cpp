@@ -228,7 +228,9 @@ Change Book::release(const Claim& claim, const Outcome& outcome) {
     return finish(false, claim.permits);
   }
   if (outcome.ending != Ending::cancelled) {
-    remember(*hold, outcome.ending, outcome.exit_status, outcome.waited);
+    remember(*hold, outcome.ending,
+             outcome.ending == Ending::ended ? std::nullopt : std::optional(outcome.exit_status),
+             outcome.waited);
   } else if (Counters* const tally = counters(hold->history)) {
     --tally->acquired;
   }
@@ -291,7 +293,7 @@ void Book::remember(const Held& hold, Ending ending, std::optional<int64_t> stat
   tally->held += held;
   if (ending == Ending::ran) {
     tally->last_success = m_time;
-  } else {
+  } else if (ending != Ending::ended) {
     ++(ending == Ending::lost ? tally->lost : tally->failed);
   }
 }

@@ -3,14 +3,13 @@
 #include "os/files.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <charconv>
 
 namespace dlock::local {
 
 namespace {
-
-constexpr const char* k_file_name = "alive";
 
 // For a run whose bell cannot be watched: it is very young, or half dead.
 constexpr Duration k_look_again = 20ms;
@@ -30,19 +29,23 @@ std::string bell_of(const std::string& owner) {
 } // namespace
 
 Presence::Presence(const Folder& folder)
-    : m_folder(folder), m_holding(folder.open_file(k_file_name, true)),
-      m_probing(folder.open_file(k_file_name, true)) {}
+    : m_folder(folder), m_holding(os::open_folder(folder.fd(), ".")) {
+  if (!m_holding) {
+    throw folder.failure("open", "");
+  }
+}
 
 void Presence::announce(const std::string& owner) {
   struct flock byte = byte_of(owner, F_RDLCK);
   if (fcntl(m_holding.get(), F_OFD_SETLK, &byte) != 0) {
-    throw m_folder.failure("lock", k_file_name);
+    throw m_folder.failure("lock", "");
   }
 }
 
 bool Presence::is_alive(const std::string& owner) const {
   struct flock byte = byte_of(owner, F_WRLCK);
-  return fcntl(m_probing.get(), F_OFD_GETLK, &byte) != 0 || byte.l_type != F_UNLCK;
+  // A lock is invisible through the descriptor that holds it.
+  return fcntl(m_folder.fd(), F_OFD_GETLK, &byte) != 0 || byte.l_type != F_UNLCK;
 }
 
 void Presence::ring(const std::string& owner) const {
@@ -57,7 +60,10 @@ void Presence::remove_bell(const std::string& owner) {
 
 void Presence::await(const std::string& owner, const Strings& watched, const Deadline& deadline) {
   os::Fd& bell = m_bells[owner];
-  if (!bell && (bell = m_folder.create_pipe(bell_of(owner)))) {
+  // The bell of a waiter that was stopped for long has been removed with its ticket.
+  struct stat status {};
+  if ((!bell || (fstat(bell.get(), &status) == 0 && status.st_nlink == 0)) &&
+      (bell = m_folder.create_pipe(bell_of(owner)))) {
     return; // it may have been rung before it existed
   }
   constexpr size_t k_most_watched = 64;

@@ -9,7 +9,8 @@ namespace dlock::local {
 
 // Which runs are alive, and how to wake one.
 //
-// A run locks one byte of a shared file. The lock belongs to a descriptor that its front and its
+// A run locks one byte of the folder itself, which no clean-up removes while it is in use.
+// The lock belongs to a descriptor that its front and its
 // guardian both hold, so the kernel frees it only when both are gone. A run that waits or lasts
 // also listens on a named pipe, its bell, whose other end reports its death.
 class Presence {
@@ -28,7 +29,6 @@ public:
 private:
   const Folder& m_folder;
   os::Fd m_holding;
-  os::Fd m_probing; // a lock is invisible through the descriptor that holds it
   std::map<std::string, os::Fd> m_bells;
 };
 

@@ -143,7 +143,7 @@ private:
   Rows query(const std::string& statement, const Strings& parameters,
              const Deadline& deadline) try {
     if (!m_link) {
-      m_link = Link{Session(m_keywords, deadline)};
+      m_link = Link{Session(m_keywords, m_connections++, deadline)};
     }
     try {
       return m_link->session.query(statement, parameters, deadline);
@@ -160,6 +160,7 @@ private:
   }
 
   std::map<std::string, std::string> m_keywords;
+  size_t m_connections = 0;
   std::optional<Link> m_link;
 };
 

@@ -1,9 +1,12 @@
 #include "backend/postgres/session.hpp"
 
 #include "backend/common/url.hpp"
+#include "os/host.hpp"
 #include "os/library.hpp"
 
 #include <libpq-fe.h>
+
+#include <sys/stat.h>
 
 #include <array>
 
@@ -80,8 +83,9 @@ Fault fault_of_connecting(const std::string& message) {
   return says("closed the connection") ? Fault::transient : Fault::unavailable;
 }
 
-// libpq would look the names up itself, with no deadline.
-void resolve_hosts(Keywords& keywords, const Deadline& deadline) {
+// libpq would look the names up itself, with no deadline, and would never get past a silent server.
+// So each connection starts with another.
+void resolve_hosts(Keywords& keywords, size_t turn, const Deadline& deadline) {
   if (!keywords.contains("host") || keywords.contains("hostaddr")) {
     return;
   }
@@ -111,9 +115,28 @@ void resolve_hosts(Keywords& keywords, const Deadline& deadline) {
   if (lists[0].empty()) {
     throw Error(*failure);
   }
+  for (Strings& list : lists) {
+    std::rotate(list.begin(), list.begin() + static_cast<ptrdiff_t>(turn % list.size()),
+                list.end());
+  }
+  // A single port, or none, goes for every host.
+  if (ports.size() > 1) {
+    keywords["port"] = join(lists[2], ",");
+  }
   keywords["host"] = join(lists[0], ",");
   keywords["hostaddr"] = join(lists[1], ",");
-  keywords["port"] = join(lists[2], ",");
+}
+
+// libpq ignores such a file too, but says so on the job's stderr.
+bool has_unusable_password_file(const Keywords& keywords) {
+  const std::string path =
+      keywords.contains("passfile")
+          ? keywords.at("passfile")
+          : os::environment_variable("PGPASSFILE")
+                .value_or(os::environment_variable("HOME").value_or("") + "/.pgpass");
+  struct stat status {};
+  return stat(path.c_str(), &status) == 0 &&
+         (!S_ISREG(status.st_mode) || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0);
 }
 
 } // namespace
@@ -152,6 +175,12 @@ Keywords connection_keywords(const StoreOptions& options) {
         "--tls-server-name does not apply to PostgreSQL; put host= and hostaddr= in the URL");
   }
   std::erase_if(keywords, [](const auto& entry) { return entry.second.empty(); });
+  if (has_unusable_password_file(keywords)) {
+    keywords["passfile"] = "/dev/null/none";
+  }
+  if (keywords.contains("host") && keywords["host"].find(',') != std::string::npos) {
+    keywords.insert({"target_session_attrs", "read-write"});
+  }
   keywords.insert({{"sslrootcert", tls.ca},
                    {"sslcert", tls.certificate},
                    {"sslkey", tls.key},
@@ -159,13 +188,13 @@ Keywords connection_keywords(const StoreOptions& options) {
   return keywords;
 }
 
-Session::Session(Keywords keywords, const Deadline& deadline)
+Session::Session(Keywords keywords, size_t turn, const Deadline& deadline)
     : m_server(keywords.contains("host")
                    ? cat(keywords["host"], keywords.contains("port") ? ":" + keywords["port"] : "")
                    : "its default address"),
       m_connection(nullptr, pq().PQfinish) {
   try {
-    resolve_hosts(keywords, deadline);
+    resolve_hosts(keywords, turn, deadline);
   } catch (const Error& error) {
     throw failure(error.fault(), error.what());
   }

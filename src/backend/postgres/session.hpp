@@ -32,7 +32,8 @@ std::map<std::string, std::string> connection_keywords(const StoreOptions& optio
 // One libpq connection, driven so that no call outlasts its deadline.
 class Session {
 public:
-  Session(std::map<std::string, std::string> keywords, const Deadline& deadline);
+  // `turn` counts the earlier tries.
+  Session(std::map<std::string, std::string> keywords, size_t turn, const Deadline& deadline);
 
   // Each statement is its own transaction, so that a pooler may hand it to any server process.
   // After any exception but an SqlError, the session must be dropped.

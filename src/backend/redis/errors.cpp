@@ -20,7 +20,7 @@ constexpr std::string_view k_grant = "grant that right: dlock-stores(7) has the 
 constexpr std::string_view k_later = "try again later";
 
 // Signs are searched anywhere, because errors from inside a script come wrapped.
-constexpr std::array<KnownReply, 20> k_known_replies{{
+constexpr auto k_known_replies = std::to_array<KnownReply>({
     {"NOAUTH", Fault::denied, k_give_password, "a password is required"},
     {"unauthenticated", Fault::denied, k_give_password, "a password is required"},
     {"NOPERM", Fault::denied, k_grant},
@@ -30,6 +30,7 @@ constexpr std::array<KnownReply, 20> k_known_replies{{
     {"CROSSSLOT", Fault::unsuitable, "use no braces, or one pair with text between",
      "the braces in the lock's name would split its keys across cluster slots"},
     {"READONLY", Fault::unavailable, "point --url at the primary"},
+    {"WAIT cannot be used with", Fault::transient, k_later, "it has just become a replica"},
     {"OOM ", Fault::unavailable, "free memory on it, or raise maxmemory"},
     {"MISCONF", Fault::unavailable, "see its log"},
     {"NOREPLICAS", Fault::unavailable, "bring its replicas back"},
@@ -43,7 +44,7 @@ constexpr std::array<KnownReply, 20> k_known_replies{{
     {"BUSY ", Fault::transient, k_later},
     {"unknown command", Fault::unsuitable,
      "dlock needs EVAL, from Redis 6.2 or later; for a Sentinel, use redis+sentinel://"},
-}};
+});
 
 const KnownReply* recognise(const std::string& reply) {
   const auto* known = std::ranges::find_if(k_known_replies, [&reply](const KnownReply& row) {

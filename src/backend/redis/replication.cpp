@@ -36,6 +36,22 @@ size_t count_of(const Reply& reply) {
   return static_cast<size_t>(std::max<int64_t>(reply.number().value_or(0), 0));
 }
 
+bool is_not_allowed(const Reply& reply) {
+  return reply.text.starts_with("NOPERM") ||
+         reply.text.find("unknown command") != std::string::npos ||
+         to_lower(reply.text).find("unsupported") != std::string::npos;
+}
+
+// For a server that denies INFO.
+size_t count_by_role(Connection& connection, const Deadline& deadline) {
+  const Reply role = connection.call({"ROLE"}, deadline);
+  if (role.is_error() ? !is_not_allowed(role) : role.at(0).text != "master") {
+    throw reply_error(connection.address(),
+                      role.is_error() ? role.text : "READONLY it is a replica");
+  }
+  return role.at(2).items.size();
+}
+
 } // namespace
 
 void await_replication(Router& router, Server& server, const Reply& reply,
@@ -47,9 +63,8 @@ void await_replication(Router& router, Server& server, const Reply& reply,
   Topology& topology = router.topology();
   Connection& connection = server.commands;
   const os::Address& address = connection.address();
-  // Without a count, INFO was denied.
-  const size_t online = reply["replicas"] ? count_of(reply["replicas_online"])
-                                          : connection.call({"ROLE"}, deadline).at(2).items.size();
+  const size_t online =
+      reply["replicas"] ? count_of(reply["replicas_online"]) : count_by_role(connection, deadline);
   // A primary that is cut off comes to see no replicas, so only an arbiter can write one off.
   server.most_replicas = std::max({server.most_replicas, online, topology.known_replicas(address)});
   const size_t needed = demanded                 ? static_cast<size_t>(*demanded)
@@ -62,9 +77,8 @@ void await_replication(Router& router, Server& server, const Reply& reply,
   const Reply answer =
       connection.call({"WAIT", cat(demanded ? needed : online), cat(patience.count())}, deadline);
   if (answer.is_error()) {
-    const Error refusal = reply_error(address, answer.text);
-    if (demanded || refusal.is_outage()) {
-      throw Error(refusal);
+    if (demanded || !is_not_allowed(answer)) {
+      throw reply_error(address, answer.text);
     }
     return; // WAIT is not allowed, as doctor points out
   }

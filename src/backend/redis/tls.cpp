@@ -190,7 +190,8 @@ void TlsSession::check(int result) const {
     throw Error(Fault::denied, cat("its certificate is not trusted (",
                                    ssl.X509_verify_cert_error_string(verdict), "); see --tls-ca"));
   }
-  if (ERR_GET_REASON(ssl.ERR_peek_error()) >= SSL_AD_REASON_OFFSET) {
+  const int alert = ERR_GET_REASON(ssl.ERR_peek_error()) - SSL_AD_REASON_OFFSET;
+  if (alert >= 0 && alert <= UINT8_MAX) {
     throw Error(Fault::denied,
                 cat("it refused the TLS session (", last_problem(), "); see --tls-cert"));
   }

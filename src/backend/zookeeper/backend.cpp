@@ -24,10 +24,10 @@ constexpr Duration k_clock_trust = 1min;
 class ZooKeeperStorage final : public ledger::Storage {
 public:
   ZooKeeperStorage(Ensemble ensemble, std::string root)
-      : m_ensemble(std::move(ensemble)), m_root(std::move(root)) {}
-
-  // The library opens its socket and its pipe without close-on-exec.
-  void before_fork() override { os::note_inherited_descriptors(); }
+      : m_ensemble(std::move(ensemble)), m_root(std::move(root)) {
+    // The library opens its socket and its pipe without close-on-exec.
+    os::note_inherited_descriptors();
+  }
 
   Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) override {
     if (!m_clock || time_since(m_clock->read_at) > k_clock_trust) {
@@ -60,7 +60,9 @@ public:
                                                Lifetime::ephemeral_sequential, deadline);
     m_clock = Clock{StoreTime(Duration(created.created_ms)), now()};
     Snapshot snapshot = read(claim.key, Detail::admission, deadline);
-    note_own_ticket(claim, snapshot);
+    if (!note_own_ticket(claim, snapshot)) {
+      throw Error(Fault::transient, "ZooKeeper does not list the node that it has just created");
+    }
     return snapshot;
   }
 

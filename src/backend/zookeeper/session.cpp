@@ -77,11 +77,26 @@ Fault fault_of(int result) {
   case ZSESSIONMOVED:
   case ZINVALIDSTATE:
   case ZCLOSING:
+  case ZMARSHALLINGERROR: // how a transaction reports a session that is over
   case ZTHROTTLEDOP:
     return Fault::transient;
   default:
     return Fault::unsuitable;
   }
+}
+
+// The library would stay with a silent server for two thirds of the session, by when the job has
+// been stopped. Breaking its socket makes it take the session to the next server.
+bool await_or_move_on(const os::Event& event, const Deadline& deadline) {
+  constexpr Duration k_silence = 150ms;
+  const Instant start = now();
+  const bool happened = os::wait_for(event.fd(), POLLIN, deadline);
+  if (!happened && time_since(start) >= k_silence) {
+    for (const int fd : os::library_descriptors()) {
+      shutdown(fd, SHUT_RDWR);
+    }
+  }
+  return happened;
 }
 
 int size_of(const std::string& data) {
@@ -97,6 +112,7 @@ struct Session::State {
   const ACL_vector* acl = nullptr;
   os::Event changed;
   std::atomic<int> connection{0};
+  bool answers = false;
 
   Error failure(Fault fault, std::string_view cause) const {
     return {fault, cat("cannot use ZooKeeper at ", servers, ": ", cause,
@@ -171,7 +187,7 @@ Session::Session(const Ensemble& ensemble, Duration timeout, const Deadline& dea
 
 // Closing waits for the server, which only a live connection will answer at once.
 Session::~Session() {
-  if (m_state->connection == *zk().ZOO_CONNECTED_STATE || is_over()) {
+  if (m_state->answers || is_over()) {
     zk().zookeeper_close(m_state->handle);
   } else {
     std::thread([state = m_state] { zk().zookeeper_close(state->handle); }).detach();
@@ -192,7 +208,7 @@ void Session::await_connection(const Deadline& deadline) {
     if (m_state->connection == *zk().ZOO_AUTH_FAILED_STATE) {
       throw m_state->failure(Fault::denied, "authentication failed");
     }
-    if (is_over() || !os::wait_for(m_state->changed.fd(), POLLIN, deadline)) {
+    if (is_over() || !await_or_move_on(m_state->changed, deadline)) {
       throw m_state->failure(Fault::transient,
                              is_over() ? "the session expired" : "no server answers");
     }
@@ -203,15 +219,17 @@ void Session::await_connection(const Deadline& deadline) {
 template <typename Start>
 Answer Session::perform(const std::shared_ptr<Call>& call, const Deadline& deadline,
                         const Start& start) {
+  m_state->answers = false;
   await_connection(deadline);
   // The library refuses a request before it has queued it, or else always completes it.
   auto context = std::make_unique<std::shared_ptr<Call>>(call);
   int result = start(m_state->handle, context.get());
   if (result == ZOK) {
     std::ignore = context.release();
-    os::wait_for(call->done.fd(), POLLIN, deadline);
+    await_or_move_on(call->done, deadline);
     result = call->result;
   }
+  m_state->answers = fault_of(result) != Fault::transient;
   switch (result) {
   case ZOK:
     return call->answer;

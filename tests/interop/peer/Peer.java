@@ -67,9 +67,8 @@ public final class Peer {
   private static Lock adapt(RLock lock) {
     return new Lock() {
       public long take(boolean waits) {
-        if (lock instanceof RFencedLock fenced) {
-          Long token = waits ? fenced.lockAndGetToken() : fenced.tryLockAndGetToken();
-          return token == null ? -1 : token;
+        if (waits && lock instanceof RFencedLock fenced) {
+          return fenced.lockAndGetToken();
         }
         if (waits) {
           lock.lock();

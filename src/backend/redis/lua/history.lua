@@ -25,7 +25,7 @@ local function remember_run(hold, outcome, ended, status, waited)
   local increments = { finished = 1, waited = waited, held = held }
   if outcome == 'ran' then
     call('hset', key.state, 'last_success', whole(now))
-  else
+  elseif outcome ~= 'ended' then
     increments[outcome == 'lost' and 'lost' or 'failed'] = 1
   end
   count(hold.history, increments)

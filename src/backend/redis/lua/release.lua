@@ -16,9 +16,9 @@ local function end_hold(hold, held)
   if outcome == 'cancelled' then
     count(hold.history, { acquired = -1 })
   else
-    local finished = outcome == 'ran' or outcome == 'failed'
-    remember_run(hold, finished and not held and 'lost' or outcome, now, amount('status'),
-      amount('waited'))
+    local finished = outcome == 'ran' or outcome == 'failed' or outcome == 'ended'
+    remember_run(hold, finished and not held and 'lost' or outcome, now,
+      outcome ~= 'ended' and amount('status') or nil, amount('waited'))
   end
   if held and outcome == 'ran' and request.dedupe then
     call('hset', key.state, 'dedupe_until', whole(now + amount('dedupe')))

@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Leaves the caller at the top of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Installs those of the Debian packages that are missing.
+need() {
+  local package missing=() as_root=()
+  command -v dpkg-query >/dev/null || return 0
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_build_tools() {
+  need g++ make cmake libcli11-dev libhiredis-dev nlohmann-json3-dev libspdlog-dev \
+    libtomlplusplus-dev libssl-dev libpq-dev libzookeeper-mt-dev lowdown "$@"
+}
+
+need_servers() {
+  need_build_tools catch2 python3 procps openssl redis-server redis-tools postgresql zookeeper \
+    default-jdk-headless "$@"
+}
+
+# configure FOLDER [CMAKE_OPTION...]
+configure() {
+  cmake -S . -B "$1" --log-level=WARNING "${@:2}" >/dev/null
+}
+
+# build FOLDER [TARGET...]
+build() {
+  local folder=$1
+  shift
+  echo "building in $folder" >&2
+  cmake --build "$folder" --parallel "$(nproc)" --target all "$@" >/dev/null
+}
+
+# Debian's Python, which is the one that sees Debian's pytest.
+run_python() {
+  (cd tests && /usr/bin/python3 -B -m "$@")
+}

@@ -1,0 +1,110 @@
+"""Every other feature and store, on usual inputs and on ones ten times the size or more."""
+
+import json
+
+from bench.harness import Harness, Words
+from bench.targets import PATIENT, TRUE
+
+
+def features(bench: Harness) -> None:
+    dlock = bench.dlock.path
+    names = lambda count: [f"-nname{n}" for n in range(count - 1)]
+    nested = lambda depth: [word for _ in range(depth) for word in bench.wrap()]
+    document = lambda items: json.dumps(
+        {"items": [{"id": n, "note": "x" * 20} for n in range(items)]}
+    )
+    bench.dlock.write("config.toml", 'lease = "1m"\nprefix = "lock:"\n')
+    init = bench.dlock("shell-init", "sh").succeeds()
+    runs: dict[str, Words] = {
+        "plain": bench.wrap(),
+        "read": bench.wrap("-t", "read"),
+        "--permits 4": bench.wrap("--permits", 4),
+        "--permits 65535": bench.wrap("--permits", 65535),
+        "--report": bench.wrap("--report", "report"),
+        "--config": bench.wrap("--config", "config.toml"),
+        "a host name": bench.wrap("-u", f"localhost:{bench.redis.port}"),
+        "<@|hash>": [dlock, "-n", "<@|hash>"],
+        "3 names": bench.wrap(*names(3)),
+        "64 names": bench.wrap(*names(64)),
+        "nested 2 deep": nested(2),
+        "nested 20 deep": nested(20),
+    }
+    commands: dict[str, Words] = {name: [*words, TRUE] for name, words in runs.items()}
+    commands |= {
+        "JSON path in 1 KB": [dlock, "-n", "<1.items.7.id>", TRUE, document(25)],
+        "JSON path in 100 KB": [dlock, "-n", "<1.items.7.id>", TRUE, document(2400)],
+        "10,000 arguments": [*bench.wrap(), TRUE, *range(10000)],
+        "10,000 arguments, flock": [*bench.flock, TRUE, *range(10000)],
+        "sh alone": ["/bin/sh", "-c", TRUE],
+        "sh, acquire and release": [
+            "/bin/sh",
+            "-c",
+            f"h=$(dlock acquire -n job) && {TRUE} && dlock release $h",
+        ],
+        "sh, locked": ["/bin/sh", "-c", f"{init}locked -n job -- {TRUE}"],
+    }
+    for words in (
+        "status job",
+        "list",
+        "history job",
+        "stats",
+        "release --force job",
+        "doctor",
+        "completion zsh",
+        "--help",
+    ):
+        commands[words] = [dlock, *words.split()]
+    bench.redis("FLUSHALL")
+    bench.medians("features on Redis", commands, 100)
+
+
+def crowds(bench: Harness) -> None:
+    for size in (30, 300):
+        readers = [bench.dlock.request("-t", "read", name="r") for _ in range(size)]
+        permits = [bench.dlock.request("--permits", 1000, name="s") for _ in range(size)]
+        for run in readers + permits:
+            run.await_start()
+        commands: dict[str, Words] = {
+            "one more reader": [bench.dlock.path, "-n", "r", "-t", "read", TRUE],
+            "one more permit": [bench.dlock.path, "-n", "s", "--permits", 1000, TRUE],
+            "status": [bench.dlock.path, "status", "s"],
+        }
+        bench.medians(f"beside {size} holders", commands, 100)
+        for run in readers + permits:
+            run.finish().succeeds()
+
+
+def stores(bench: Harness) -> None:
+    for store, (url, script) in bench.stores.items():
+        own = "flock" if store == "local" else "its own client"
+        call = lambda *words: [bench.dlock.path, *words, "-u", url]
+        commands: dict[str, Words] = {
+            "dlock, wrapping": [*bench.wrap("-u", url), TRUE],
+            "dlock, 10 names": [*bench.wrap("-u", url, *(f"-n{n}" for n in range(9))), TRUE],
+            "dlock status": call("status", "job"),
+        }
+        bench.medians(store, commands, 200)
+        bench.medians(
+            store, {f"{own}, wrapping": [*script, TRUE]}, 5 if store == "ZooKeeper" else 200
+        )
+        for loops in (8, 64):
+            rate = bench.contend(bench.wrap("-u", url, *PATIENT), loops, 3).jobs_per_second
+            bench.record(store, f"dlock, {loops} loops", rate, "jobs/s")
+            if store != "ZooKeeper":  # 64 JVMs would measure only the machine
+                bench.record(
+                    store,
+                    f"{own}, {loops} loops",
+                    bench.contend(script, loops, 3).jobs_per_second,
+                    "jobs/s",
+                )
+        for first in range(0, 1000, 50):
+            bench.dlock(
+                "acquire",
+                "-u",
+                url,
+                "--no-renew",
+                "-l",
+                "1h",
+                *(f"-nheld:{n}" for n in range(first, first + 50)),
+            ).succeeds()
+        bench.medians(store, {"dlock list, 1,000 locks": call("list")}, 5)

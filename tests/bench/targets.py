@@ -1,0 +1,261 @@
+"""The measures that have a target."""
+
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from bench.harness import Contention, Harness, Words
+from support import processes
+from support.certificates import Authority
+from support.proxy import Proxy
+from support.redis import Redis
+from support.server import free_port
+from support.waiting import until
+
+TRUE = "/bin/true"
+PATIENT = ["--strategy", "keep-trying"]
+EXCLUSIVE = ["reentrant", "fair", "write", "fenced"]
+
+
+def wrapping(bench: Harness) -> None:
+    measure = "wrap /bin/true"
+    local = bench.wrap("-u", f"local:{bench.dlock.folder}/locks")
+    quick = {"no wrapper": [], "flock": bench.flock, "dlock": bench.wrap(), "dlock local:": local}
+    near = bench.medians(measure, {name: [*words, TRUE] for name, words in quick.items()}, 2000)
+    slow = {"dlock, among the peers": bench.wrap(), **bench.peers}
+    far = bench.medians(measure, {name: [*words, TRUE] for name, words in slow.items()}, 100)
+    bench.judge(measure, "dlock / flock", near["dlock"] / near["flock"], "x", at_most=1.5)
+    bench.judge(
+        measure, "dlock local: / flock", near["dlock local:"] / near["flock"], "x", at_most=1.5
+    )
+    best = min(far[name] for name in bench.peers)
+    bench.judge(measure, "best peer / dlock", best / far["dlock, among the peers"], "x", at_least=3)
+
+
+def refusing(bench: Harness) -> None:
+    measure = "refuse a busy lock"
+    holders = [
+        bench.dlock.hold(),
+        bench.dlock.spawn(*bench.flock, "sh", "-c", "echo 1; cat").await_start(),
+    ]
+    commands = {
+        "flock -n": [bench.flock[0], "-n", bench.flock[1], TRUE],
+        "dlock": [*bench.wrap("--strategy", "fail-fast"), TRUE],
+    }
+    times = bench.medians(measure, commands, 2000, fails=True)
+    bench.judge(measure, "dlock / flock -n", times["dlock"] / times["flock -n"], "x", at_most=1.5)
+    for holder in holders:
+        holder.finish()
+
+
+def contending(bench: Harness) -> None:
+    tools: dict[str, Words] = {"flock": bench.flock}
+    tools |= {f"dlock {kind}": bench.wrap("-t", kind, *PATIENT) for kind in EXCLUSIVE}
+    for loops in (8, 64):
+        rounds: dict[str, list[Contention]] = {name: [] for name in tools}
+        for _ in range(3):
+            for name, wrapper in tools.items():
+                rounds[name].append(bench.contend(wrapper, loops, 1.5))
+        rounds |= {name: [bench.contend(peer, loops, 4)] for name, peer in bench.peers.items()}
+        rates = {
+            name: statistics.median(r.jobs_per_second for r in rs) for name, rs in rounds.items()
+        }
+        gaps = {name: statistics.median(r.gap_ms for r in rs) for name, rs in rounds.items()}
+        ours = [f"dlock {kind}" for kind in EXCLUSIVE]
+        slowest, best_peer = min(rates[name] for name in ours), max(
+            rates[name] for name in bench.peers
+        )
+
+        measure = f"1 ms jobs, {loops} loops"
+        for name, rate in rates.items():
+            bench.record(measure, name, rate, "jobs/s")
+        bench.judge(measure, "slowest dlock / flock", slowest / rates["flock"], "x", at_least=0.75)
+        bench.judge(measure, "slowest dlock / best peer", slowest / best_peer, "x", at_least=3)
+        measure = f"gap between jobs, {loops} loops"
+        for name, gap in gaps.items():
+            bench.record(measure, name, gap, "ms")
+        bench.judge(
+            measure,
+            "slowest dlock / flock",
+            max(gaps[name] for name in ours) / gaps["flock"],
+            "x",
+            at_most=1.25,
+        )
+
+
+def queueing(bench: Harness) -> None:
+    measure = "long queue"
+    rates, commands = {}, {}
+    for loops in (64, 1000):
+        bench.redis("CONFIG", "RESETSTAT")
+        result = bench.contend(bench.wrap(*PATIENT, "--connect-timeout", "30s"), loops, 12)
+        rates[loops] = result.jobs_per_second
+        commands[loops] = int(bench.redis.info("stats")["total_commands_processed"]) / result.jobs
+        bench.record(measure, f"{loops} waiters", rates[loops], "jobs/s")
+        bench.record(
+            measure, f"{loops} waiters, scripts' included", commands[loops], "commands/job"
+        )
+    bench.judge(measure, "jobs/s, 1000 / 64", rates[1000] / rates[64], "x", at_least=0.8)
+    bench.judge(
+        measure, "commands/job, 1000 / 64", commands[1000] / commands[64], "x", at_most=1.05
+    )
+
+
+def holding(bench: Harness) -> None:
+    measure, count, seconds = "1000 holders for a minute", 1000, 60 * bench.scale
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": None, "stderr": None}
+    stop = bench.dlock.folder / "stop"
+    os.mkfifo(stop)
+    runs = [
+        bench.dlock.start(
+            "-n", f"many:{n}", "--connect-timeout", "30s", "cat", stop, env=None, **quiet
+        )
+        for n in range(count)
+    ]
+    until(
+        lambda: len(bench.redis("KEYS", "lock:many:*[0-9]")) == count, "the holders", patience=120
+    )
+    pids = [[run.pid, run.guardian] for run in runs]
+
+    def cpu_seconds() -> list[float]:
+        threads = (
+            [t for pid in pair for t in Path(f"/proc/{pid}/task").glob("*/schedstat")]
+            for pair in pids
+        )
+        return [
+            sum(int(thread.read_text().split()[0]) for thread in group) / 1e9 for group in threads
+        ]
+
+    before = cpu_seconds()
+    time.sleep(seconds)
+    busiest = max(after - start for start, after in zip(before, cpu_seconds()))
+    stop.write_text("")
+    bench.judge(
+        measure, "leases lost", sum(run.finish().status != 0 for run in runs), "", at_most=0
+    )
+    bench.judge(measure, "busiest holder", busiest / seconds * 100, "% of a core", at_most=0.1)
+
+
+def memory(bench: Harness) -> None:
+    jobs = {
+        "/bin/true": [TRUE],
+        "6 s": ["sleep", 6],
+        "1 GB of output": ["head", "-c", "1G", "/dev/zero"],
+    }
+    for name, job in jobs.items():
+        run = bench.dlock.spawn("/usr/bin/time", "-f", "%M", *bench.wrap(), *job, stdout=subprocess.DEVNULL)  # type: ignore[misc]
+        bench.judge(
+            "peak RSS, largest process", name, int(run.finish().err) / 1024, "MiB", at_most=4
+        )
+
+
+def round_trips(bench: Harness) -> None:
+    measure = "20 ms away, with password and database"
+    bench.redis("ACL", "SETUSER", "far", "on", ">pw", "~*", "&*", "+@all")
+    with Proxy(bench.redis.port) as proxy:
+        proxy.delay = 0.02
+        starts, totals = [], []
+        for _ in range(15):
+            bench.redis("SCRIPT", "FLUSH")
+            log = bench.dlock.write("stamps", "")
+            began = time.monotonic_ns()
+            url = f"redis://far:pw@127.0.0.1:{proxy.port}/2"
+            bench.dlock.spawn(*bench.wrap("-u", url), "life", log, "job", 0).finish().succeeds()
+            starts.append((int(log.read_text().split()[3]) - began) / 1e6)
+            totals.append(proxy.links[-1].round_trips)
+    bench.record(measure, "until the job starts", statistics.median(starts), "ms")
+    bench.judge(measure, "round trips before it", statistics.median(starts) // 20, "", at_most=1)
+    bench.judge(measure, "round trips in all", statistics.median(totals), "", at_most=2)
+
+
+def tls(bench: Harness) -> None:
+    measure, port = "TLS, the system's trust store", free_port()
+    # A copy of the system's store, plus the authority of the server.
+    store = shutil.copytree(
+        "/etc/ssl/certs", bench.dlock.folder / "certs", ignore=shutil.ignore_patterns("java")
+    )
+    authority = Authority(bench.dlock.folder)
+    shutil.copy(authority.certificate, store)
+    name = subprocess.check_output(
+        ["openssl", "x509", "-hash", "-noout", "-in", authority.certificate], text=True
+    )
+    shutil.copy(authority.certificate, store / f"{name.strip()}.0")
+    with open(store / "ca-certificates.crt", "a") as bundle:
+        bundle.write(authority.certificate.read_text())
+    trust = ["/usr/bin/env", f"SSL_CERT_DIR={store}", f"SSL_CERT_FILE={store}/ca-certificates.crt"]
+    with Redis("--tls-port", port, *authority.server_options("IP:127.0.0.1")) as server:
+        server.await_maturity()
+        commands: dict[str, Words] = {
+            "redis-cli --tls PING": [*trust, "redis-cli", "--tls", "-p", port, "PING"],
+            "dlock": [*trust, *bench.wrap("-u", f"rediss://127.0.0.1:{port}"), TRUE],
+        }
+        times = bench.medians(measure, commands, 100)
+    bench.judge(
+        measure,
+        "dlock / redis-cli",
+        times["dlock"] / times["redis-cli --tls PING"],
+        "x",
+        at_most=0.6,
+    )
+
+
+def listing(bench: Harness) -> None:
+    measure = "10,000 locks among 1,000,000 keys"
+    with Redis() as server:
+        server("EVAL", "for i = 1, 1e6 do redis.call('set', 'data:' .. i, i) end", 0)
+        server.await_maturity()
+        fixed = ["-u", server.url, "--no-renew", "--lease", "1h"]
+        for first in range(0, 10000, 50):
+            bench.dlock(
+                "acquire", *fixed, *(f"-nheld:{n}" for n in range(first, first + 50))
+            ).succeeds()
+        assert len(bench.dlock.json("list", "-u", server.url)) == 10000
+        call = lambda *words: [bench.dlock.path, *words, "-u", server.url]
+        surveys = {
+            "list": call("list"),
+            "list --json": call("list", "--json"),
+            "stats": call("stats"),
+        }
+        lists = bench.medians(measure, surveys | {"list --prefix ''": call("list", "--prefix=")}, 3)
+        run = [*bench.wrap("-u", server.url), TRUE]
+        times = bench.medians(
+            measure, {"status": call("status", "held:7"), "a plain run": run}, 500
+        )
+    bench.judge(measure, "list", lists["list"] / 1000, "s", at_most=2)
+    bench.judge(
+        measure, "status / a plain run", times["status"] / times["a plain run"], "x", at_most=1
+    )
+
+
+def reacting(bench: Harness) -> None:
+    delays: dict[str, list[float]] = {
+        "key deleted, to the tree's end": [],
+        "dlock killed, to the next job's start": [],
+    }
+    deleted, killed = delays.values()
+    for _ in range(max(int(20 * bench.scale), 3)):
+        for samples in (deleted, killed):
+            log = bench.dlock.write("stamps", "")
+            first = bench.dlock.spawn(*bench.wrap(), "life", log, "A", 60000, "tree", "stubborn")
+            until(lambda: len(bench.dlock.lines("stamps")) > 20)
+            if samples is killed:
+                second = bench.dlock.spawn(*bench.wrap(*PATIENT), "life", log, "B", 0)
+                bench.dlock.await_queued(second)
+            began = time.monotonic_ns()
+            if samples is killed:
+                processes.send(first.pid, signal.SIGKILL)
+                second.finish().succeeds()
+            else:
+                bench.redis("DEL", "lock:job")
+            first.finish()
+            # Every process of the tree signs every 4 ms, so its end is up to that much later.
+            samples.append(
+                (int(bench.dlock.lines("stamps")[-1].split()[3]) - began) / 1e6
+                + 4 * (samples is deleted)
+            )
+    for name, samples in delays.items():
+        bench.judge("reaction, worst of the runs", name, max(samples), "ms", at_most=50)

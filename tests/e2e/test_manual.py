@@ -1,0 +1,134 @@
+"""The manual says what the program does, and its recipes work."""
+
+import json
+import re
+import shlex
+import subprocess
+import textwrap
+
+import pytest
+
+from support import build
+
+pytestmark = pytest.mark.package
+
+COOKBOOK = (build.ROOT / "man/dlock-cookbook.7.md").read_text()
+
+
+def test_help_and_the_man_page_have_the_same_options_and_subcommands(dlock):
+    page = (build.ROOT / "man/dlock.1.md").read_text()
+    overview = dlock("--help").succeeds()
+    subcommands = re.findall(r"^  ([a-z-]+)  ", overview.partition("\nSubcommands:")[2], re.M)
+    assert set(subcommands) - {"run"} == set(re.findall(r"^## ([a-z-]+)\b", page, re.M))
+    helps = "".join(dlock(subcommand, "--help").succeeds() for subcommand in subcommands)
+    offered = set(re.findall(r"^ {2,6}((?:-\w, )?--[a-z-]+(?: [A-Z]+\b| auto\|N)?)", helps, re.M))
+    assert offered == set(re.findall(r"^`(-.*)`\n: ", page, re.M)) and len(offered) > 40
+    assert max(map(len, helps.splitlines())) <= 80
+    assert dlock("--version").succeeds().endswith("\nstores: redis, local, postgres, zookeeper\n")
+
+
+def test_installing_delivers_everything_and_the_pages_are_clean(dlock):
+    prefix = dlock.folder / "prefix"
+    subprocess.run(["cmake", "--install", build.BUILD, "--prefix", prefix], check=True)
+    pages = [f"{page.stem}.gz" for page in (build.ROOT / "man").glob("*.md")]
+    installed = {path.name: path for path in prefix.rglob("*") if path.is_file()}
+    assert installed.keys() >= {"dlock", "_dlock", "dlock.fish", "config.toml", *pages}
+    subprocess.run(["mandoc", "-T", "lint", "-W", "error", *map(installed.get, pages)], check=True)
+
+
+def test_the_sample_configuration_has_every_key_and_the_true_defaults(dlock):
+    sample = re.sub(r"^#(?=\w)", "", (build.ROOT / "man/config.toml").read_text(), flags=re.M)
+    dlock.write("wrong", "x = 1")
+    keys = dlock("list", "--config", "wrong").err.partition("the keys are ")[2].strip().split(", ")
+    assert sorted(re.findall(r"^([a-z-]+) =", sample, re.M)) == sorted(keys)
+    dlock.write("sample", sample)
+    dry_run = ["-n", "job", "--dry-run"]
+    assert dlock(*dry_run, "--config", "sample").succeeds() == dlock(*dry_run).succeeds()
+
+
+def recipes(title):
+    section = COOKBOOK.partition(f"# {title}\n")[2].partition("\n# ")[0]
+    return [textwrap.dedent(block) for block in re.findall(r"(?:^    .*\n)+", section, re.M)]
+
+
+@pytest.fixture
+def host(dlock):
+    """Has the recipes' programs, which log how they were called."""
+    for program in ["sync-feeds", "make-report", "deploy", "scheduler", "train", "job"]:
+        dlock.write(f"bin/{program}", f'#!/bin/sh\necho {program} "$@" >>log\n', 0o755)
+    dlock.env["PATH"] += f":{dlock.folder}/bin"
+    return dlock
+
+
+def test_the_crontab_lines_run_once_for_two_hosts(host):
+    for line in recipes("CRONTAB") * 2:
+        command = line.split(maxsplit=5)[5]
+        assert not re.search(r"(?<!\\)%", command)
+        host.shell(command.replace("\\%", "%")).succeeds()
+    assert host.lines() == ["sync-feeds", "make-report"]
+
+
+def test_the_systemd_and_kubernetes_commands_run_once_for_two_hosts(host):
+    unit = re.search("ExecStart=/usr/bin/(.*)", recipes("SYSTEMD TIMER")[0])[1].replace("%%", "%")
+    pod = json.loads(re.search("command: (.*)", recipes("KUBERNETES CRONJOB")[0])[1])
+    for words in [shlex.split(unit), pod] * 2:
+        host.spawn(*words).finish().succeeds()
+    assert host.lines() == ["make-report"] * 2
+
+
+def test_the_ci_steps(host):
+    host.env |= {"GITHUB_SHA": "abc", "GITHUB_ENV": "variables", "CI_ENVIRONMENT_NAME": "live"}
+    twins, across = (re.findall("run: (.*)", recipe) for recipe in recipes("GITHUB ACTIONS"))
+    held = []
+    for step in twins * 2 + across:
+        host.shell(
+            step, "bash", env=dict(line.split("=") for line in host.lines("variables"))
+        ).succeeds()
+        held.append(host.is_held("staging"))
+    assert held == [False, False, True, True, False]
+    script = "\n".join(re.findall("- (.*)", recipes("GITLAB CI")[0]))
+    host.shell(f"set -e\n{script}\ndlock status -q deploy:live; :", "bash").succeeds()
+    assert host.lines() == ["deploy"] * 3
+
+
+def test_the_shell_recipes(host):
+    assert host.shell("".join(recipes("PIPELINE"))).succeeds().split() == [
+        "a",
+        "b",
+        "1",
+        "a",
+        "1",
+        "b",
+    ]
+    host.write("nightly.sh", recipes("A SCRIPT THAT LOCKS ITSELF")[0], 0o755)
+    assert host.shell("./nightly.sh").succeeds() == "running under lock:nightly.sh\n"
+
+    leader = host.hold(name="scheduler")
+    standby = host.spawn("sh", "-c", "exec " + recipes("HOT STANDBY")[0])
+    host.await_queued(standby, "scheduler")
+    leader.finish()
+    standby.finish().succeeds()
+
+    host.shell(recipes("A POOL OF SLOTS")[0]).succeeds()
+    scheduler, *trainings = (line.split() for line in host.lines())
+    assert scheduler == ["scheduler"] and sorted(words[4] for words in trainings) == list("123456")
+    assert {words[2] for words in trainings} <= {"0", "1"}
+
+
+def test_alerting(host):
+    export, rules, at_night = recipes("ALERTING")
+    host("-n", "sync", "true").succeeds()
+    host.shell(export).succeeds()
+    subprocess.run(["promtool", "check", "rules", host.write("rules", rules)], check=True)
+    assert all(
+        name in "".join(host.lines("dlock.prom")) for name in re.findall(r"dlock_\w+", rules)
+    )
+    holder = host.hold(name="sync")
+    host.shell(at_night).succeeds()
+    holder.ends().fails(76)
+
+
+def test_each_flock_line_has_its_twin(host):
+    for flock, twin in re.findall(r"^\| `(.*)` \| `(.*)` \|$", COOKBOOK, re.M):
+        assert host.shell(flock).succeeds() == host.shell(twin).succeeds()
+    assert host.lines() == ["job"] * 12
