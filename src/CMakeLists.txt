@@ -62,6 +62,8 @@ target_include_directories(dlock_base SYSTEM PRIVATE
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(dlock_base PRIVATE FMT_HEADER_ONLY
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>)
+# Lets the compiler inline fmt's one call of ceil, for which every run would load libm.
+set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-fno-trapping-math>")
 target_link_libraries(dlock_base PUBLIC Threads::Threads)
 target_include_directories(dlock_os SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
 target_link_libraries(dlock_os PRIVATE ${CMAKE_DL_LIBS})

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <cstdlib>
 
 namespace dlock {
 
@@ -41,10 +41,12 @@ Duration parse_duration(std::string_view text) {
     if (unit_name.empty() && digits.size() == lower.size()) {
       unit_name = "s";
     }
-    double amount = 0;
-    const auto [end, problem] = std::from_chars(digits.begin(), digits.end(), amount);
+    // Unlike from_chars, strtod needs no libm, whose loading would slow every run.
+    const std::string number(digits);
+    char* end = nullptr;
+    const double amount = std::strtod(number.c_str(), &end);
     const auto* unit = std::ranges::find(allowed, k_units.end(), unit_name, &Unit::name);
-    if (problem != std::errc() || end != digits.end() || unit == k_units.end()) {
+    if (number.empty() || *end != '\0' || unit == k_units.end()) {
       throw malformed();
     }
     total_ms += amount * static_cast<double>(unit->length.count());

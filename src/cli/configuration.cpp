@@ -6,7 +6,6 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <charconv>
 
 namespace dlock::cli {
 
@@ -33,8 +32,7 @@ std::string text_of(const toml::node& node, const Option& option) {
     return node.as_boolean()->get() ? "true" : "false";
   }
   if (const auto* number = node.as_floating_point()) {
-    std::array<char, 32> digits{};
-    return {digits.data(), std::to_chars(digits.begin(), digits.end(), number->get()).ptr};
+    return std::to_string(number->get());
   }
   if (const auto* number = node.as_integer()) {
     return cat(number->get());

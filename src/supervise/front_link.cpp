@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <utility>
 
 namespace dlock {
 
@@ -36,6 +37,12 @@ bool FrontLink::interrupts() {
     consider(SIGKILL);
   }
   return m_interruption != 0;
+}
+
+void FrontLink::idle() {
+  if (const auto work = std::exchange(m_idle_work, nullptr)) {
+    work();
+  }
 }
 
 void FrontLink::detach() {

@@ -4,6 +4,8 @@
 #include "os/signals.hpp"
 #include "supervise/verdict.hpp"
 
+#include <functional>
+
 namespace dlock {
 
 // The guardian's end of its socket to the front: signals come in, one verdict goes out.
@@ -16,6 +18,10 @@ public:
 
   int fd() const override { return m_socket.get(); }
   bool interrupts() override;
+  void idle() override;
+
+  // `work` is done once, while the store is first waited for.
+  void when_idle(std::function<void()> work) { m_idle_work = std::move(work); }
 
   // The next relayed signal.
   std::optional<os::Signal> next_signal();
@@ -39,6 +45,7 @@ private:
   os::Fd m_socket;
   const os::InheritedSignals& m_inherited;
   os::SignalReader& m_own_signals;
+  std::function<void()> m_idle_work;
   int m_interruption = 0;
   bool m_front_died = false;
 };

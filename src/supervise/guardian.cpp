@@ -31,12 +31,16 @@ public:
 
   Verdict run() {
     os::adopt_orphans();
-    // Forked during the wait, if there is one, so that a hand-over costs only the exec.
-    const auto refusal = m_tenure.begin([this] {
+    // The child is made while we wait anyway, so that starting the job costs only the exec.
+    const auto prepare = [this] {
       if (!m_command) {
         m_command.emplace(m_plan.command, m_front.inherited());
       }
-    });
+    };
+    if (m_plan.wait != 0ms) {
+      m_front.when_idle(prepare);
+    }
+    const auto refusal = m_tenure.begin(prepare);
     if (!refusal) {
       return run_locked();
     }
@@ -46,7 +50,8 @@ public:
 private:
   Verdict run_locked() {
     Vigil vigil(m_plan, m_tenure.holds());
-    m_command->start(m_tenure.variables());
+    m_command->start(m_tenure.variables(),
+                     first_to_end(m_tenure.holds()).terminate_at(m_plan.rules.grace));
     const Verdict verdict = watch(vigil, m_plan.command);
     return m_tenure.end(verdict, vigil, m_tree_killed);
   }
@@ -56,7 +61,7 @@ private:
     m_plan.rules.leftovers = Leftovers::release;
     m_front.detach();
     Vigil vigil(m_plan, {});
-    m_command->start({});
+    m_command->start({}, k_never);
     Verdict verdict = watch(vigil, m_plan.fallback);
     if (verdict.facts.ending == Ending::ran || verdict.facts.ending == Ending::failed) {
       verdict.facts.ending = Ending::fallback;

@@ -97,7 +97,9 @@ void JobWatch::apply(Force force) {
 }
 
 bool JobWatch::leftovers_are_done(int wait_status) {
-  if (m_rules.leftovers == Leftovers::kill) {
+  // KILL may have hit the whole group, and the front's death may be yet to show.
+  if (m_rules.leftovers == Leftovers::kill ||
+      (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGKILL)) {
     return stop_leftovers(Scope::everything);
   }
   // A shell that dies of a signal leaves its foreground program running.

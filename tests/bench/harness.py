@@ -95,8 +95,9 @@ class Harness(Resource):
         self.redis = self.stack.enter_context(Redis("--maxclients", 8000, "--tcp-backlog", 4096))
         self.programs = self.stack.enter_context(build.programs())
         self.dlock = self.stack.enter_context(Dlock(self.redis.url, self.programs))
-        # As a user has it: no configuration file, and none named.
+        # As in a login shell: a UTF-8 locale, and no configuration file, nor one named.
         self.dlock.env = {name: self.dlock.env[name] for name in ("PATH", "HOME", "DLOCK_URL")}
+        self.dlock.env["LANG"] = "C.UTF-8"
         self.flock: Words = [shutil.which("flock"), self.dlock.folder / "flock"]
         self.redis.await_maturity()
 

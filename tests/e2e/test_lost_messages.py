@@ -64,7 +64,7 @@ def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, r
     with socket.create_connection(("127.0.0.1", redis.port)) as late:
         first_request = proxy.links[0].sent.partition(b"\r\n*")[0] + b"\r\n"
         late.sendall(first_request)
-        assert b"released before" in late.recv(4096)
+        assert b"has had this request" in late.recv(4096)
     assert not dlock.is_held()
 
 

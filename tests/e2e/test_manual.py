@@ -1,5 +1,6 @@
 """The manual says what the program does, and its recipes work."""
 
+import gzip
 import json
 import re
 import shlex
@@ -33,7 +34,9 @@ def test_installing_delivers_everything_and_the_pages_are_clean(dlock):
     pages = [f"{page.stem}.gz" for page in (build.ROOT / "man").glob("*.md")]
     installed = {path.name: path for path in prefix.rglob("*") if path.is_file()}
     assert installed.keys() >= {"dlock", "_dlock", "dlock.fish", "config.toml", *pages}
-    subprocess.run(["mandoc", "-T", "lint", "-W", "error", *map(installed.get, pages)], check=True)
+    for page in pages:
+        text = gzip.decompress(installed[page].read_bytes())
+        subprocess.run(["mandoc", "-T", "lint", "-W", "error"], input=text, check=True)
 
 
 def test_the_sample_configuration_has_every_key_and_the_true_defaults(dlock):

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -31,14 +32,15 @@ const char* variable(const char* name) {
 }
 
 void live(int log, const char* label, long long end, long long pause) {
-  while (true) {
+  // A quiet job signs twice, however late it starts.
+  for (bool must_go_on = pause > 0;; must_go_on = false) {
     const long long time = nanoseconds();
     dprintf(log, "%s %s %s %lld %d\n", label, variable("DLOCK_TOKEN"), variable("DLOCK_SLOT"), time,
             getpid());
-    if (time >= end) {
+    if (time >= end && !must_go_on) {
       return;
     }
-    usleep(static_cast<useconds_t>((end - time < pause ? end - time : pause) / 1000 + 1));
+    usleep(static_cast<useconds_t>(std::clamp(end - time, 0LL, pause) / 1000 + 1));
   }
 }
 
@@ -58,7 +60,7 @@ int main(int argc, char** argv) {
   }
   const int log = open(argv[1], O_WRONLY | O_APPEND | O_CREAT, 0666);
   const long long span = std::strtoll(argv[3], nullptr, 10) * k_millisecond;
-  const long long pause = has("quiet") ? span : 4 * k_millisecond;
+  const long long pause = has("quiet") || span == 0 ? span : 4 * k_millisecond;
   const long long end = nanoseconds() + span;
   // So that the end of dlock's stderr means the end of dlock's own processes.
   close(STDERR_FILENO);

@@ -102,6 +102,9 @@ class Proxy(Resource):
                 await asyncio.sleep(0.02)
             if self.delay and not is_request:
                 await asyncio.sleep(self.delay)
+                # What came meanwhile was on its way at the same time, and is not delayed again.
+                with contextlib.suppress(OSError):
+                    data += await asyncio.wait_for(reader.read(1 << 20), 0.0005)
             link.is_dead |= self.dropping
             if data and not link.is_dead:
                 passed = (self.on_request if is_request else self.on_reply)(link, data)

@@ -21,14 +21,30 @@ Connection::Connection(os::Address address, os::Fd socket, std::optional<TlsSess
   }
 }
 
-std::vector<Reply> Connection::pipeline(const std::vector<Strings>& commands,
+std::vector<Reply> Connection::pipeline(const std::vector<Command>& commands,
+                                        const Deadline& deadline, size_t limit) {
+  return converse(commands, commands.size(), deadline, limit);
+}
+
+Reply Connection::call_either(const Command& first, const Command& second,
+                              bool (*needs_second)(const Reply&), const Deadline& deadline) {
+  Reply reply = std::move(converse({first, second}, 1, deadline, k_small_reply).front());
+  if (needs_second(reply)) {
+    return std::move(converse({}, 1, deadline, k_small_reply).front());
+  }
+  ++m_unwanted;
+  return reply;
+}
+
+std::vector<Reply> Connection::converse(const std::vector<Command>& commands, size_t wanted,
                                         const Deadline& deadline, size_t limit) {
   const std::vector<Strings> greetings = std::exchange(m_greetings, {});
   std::string plain;
-  for (const auto* batch : {&greetings, &commands}) {
-    for (const Strings& command : *batch) {
-      append_command(plain, command);
-    }
+  for (const Strings& greeting : greetings) {
+    append_command(plain, {greeting.begin(), greeting.end()});
+  }
+  for (const Command& command : commands) {
+    append_command(plain, command);
   }
   std::vector<Reply> replies;
   std::optional<Error> failure;
@@ -36,17 +52,19 @@ std::vector<Reply> Connection::pipeline(const std::vector<Strings>& commands,
     if (!std::exchange(m_in_step, false)) {
       throw Error(Fault::transient, "an earlier request went unanswered");
     }
-    if (m_tls) {
+    if (m_tls && !plain.empty()) {
       m_tls->encrypt(plain);
       plain = m_tls->take_output();
     }
-    m_output += plain;
+    m_output = m_output.empty() ? std::move(plain) : m_output + plain;
     // Reads on after a refused login, so that the server has run all of it before it is undone.
-    while (replies.size() < greetings.size() + commands.size()) {
-      if (auto reply = m_reader.next(limit)) {
-        replies.push_back(std::move(*reply));
-      } else {
+    while (replies.size() < greetings.size() + wanted) {
+      if (auto reply = m_reader.next(limit); !reply) {
         exchange(deadline);
+      } else if (m_unwanted > 0) {
+        --m_unwanted;
+      } else {
+        replies.push_back(std::move(*reply));
       }
     }
   } catch (const Error& error) {
@@ -68,7 +86,7 @@ std::vector<Reply> Connection::pipeline(const std::vector<Strings>& commands,
   return replies;
 }
 
-Reply Connection::call(const Strings& command, const Deadline& deadline, size_t limit) {
+Reply Connection::call(const Command& command, const Deadline& deadline, size_t limit) {
   return std::move(pipeline({command}, deadline, limit).front());
 }
 

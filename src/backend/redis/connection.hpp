@@ -20,9 +20,13 @@ public:
   int fd() const { return m_socket.get(); }
 
   // Sends the commands together. Error replies are returned; a refused login is thrown.
-  std::vector<Reply> pipeline(const std::vector<Strings>& commands, const Deadline& deadline,
+  std::vector<Reply> pipeline(const std::vector<Command>& commands, const Deadline& deadline,
                               size_t limit = k_small_reply);
-  Reply call(const Strings& command, const Deadline& deadline, size_t limit = k_small_reply);
+  Reply call(const Command& command, const Deadline& deadline, size_t limit = k_small_reply);
+
+  // Sends both, but waits for the second's reply only if `needs_second` says so of the first's.
+  Reply call_either(const Command& first, const Command& second, bool (*needs_second)(const Reply&),
+                    const Deadline& deadline);
 
   // The messages that have arrived for a subscriber, without waiting for more.
   std::vector<Reply> take_messages();
@@ -32,6 +36,8 @@ public:
   bool lacks_issuer() const { return m_tls && m_tls->lacks_issuer(); }
 
 private:
+  std::vector<Reply> converse(const std::vector<Command>& commands, size_t wanted,
+                              const Deadline& deadline, size_t limit);
   void exchange(const Deadline& deadline);
   void send_some();
   bool receive_some();
@@ -42,6 +48,7 @@ private:
   bool m_secured = false;
   bool m_in_step = true;
   std::vector<Strings> m_greetings;
+  size_t m_unwanted = 0; // replies still to come that nobody waits for
   std::string m_output;
   ReplyReader m_reader;
 };

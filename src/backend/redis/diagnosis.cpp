@@ -71,7 +71,7 @@ Finding check_replicas(Router& router, const Info& info, const os::Address& addr
 void check_rights(std::vector<Finding>& findings, Connection& connection, const std::string& prefix,
                   const Deadline& deadline) {
   const std::string channel = Keys(prefix + "dlock-doctor").private_channel("probe");
-  const std::vector<std::pair<Strings, std::string_view>> probes{
+  const std::vector<std::pair<Command, std::string_view>> probes{
       {{"INFO", "server"}, "a restart of the server goes unnoticed"},
       {{"WAIT", "0", "1"}, "replicas are not waited for"},
       {{"CLIENT", "TRACKING", "off"}, "a lost lock is noticed up to a second late"},

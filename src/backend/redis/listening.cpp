@@ -14,7 +14,7 @@ void stop_listening(Server& server) {
 
 // Sends commands on the listener. The listener is kept only if they get their answers.
 std::vector<Reply> ask_listener(Router& router, Server& server,
-                                const std::vector<Strings>& commands, const Deadline& deadline) {
+                                const std::vector<Command>& commands, const Deadline& deadline) {
   try {
     if (!server.listener) {
       server.listener = router.dial(server.commands.address(), deadline);
@@ -29,7 +29,7 @@ std::vector<Reply> ask_listener(Router& router, Server& server,
 } // namespace
 
 bool subscribe(Router& router, Server& server, const Strings& channels, const Deadline& deadline) {
-  std::vector<Strings> commands;
+  std::vector<Command> commands;
   for (const std::string& channel : channels) {
     if (server.may_listen && server.channels.insert(channel).second) {
       commands.push_back({"SUBSCRIBE", channel});

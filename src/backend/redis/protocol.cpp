@@ -70,21 +70,22 @@ const Reply& Reply::operator[](std::string_view name) const {
   return nil();
 }
 
-void append_command(std::string& buffer, const Strings& words) {
-  std::vector<const char*> starts;
-  std::vector<size_t> sizes;
-  for (const std::string& word : words) {
-    starts.push_back(word.data());
-    sizes.push_back(word.size());
+// hiredis would format into a buffer of its own, and copying the script twice is felt.
+void append_command(std::string& buffer, const Command& command) {
+  constexpr size_t k_framing = 16;
+  size_t size = buffer.size() + k_framing;
+  for (const std::string_view word : command) {
+    size += word.size() + k_framing;
   }
-  char* encoded = nullptr;
-  const auto size =
-      redisFormatCommandArgv(&encoded, static_cast<int>(words.size()), starts.data(), sizes.data());
-  if (size < 0) {
-    throw std::bad_alloc();
+  buffer.reserve(size);
+  buffer.append("*").append(std::to_string(command.size())).append("\r\n");
+  for (const std::string_view word : command) {
+    buffer.append("$")
+        .append(std::to_string(word.size()))
+        .append("\r\n")
+        .append(word)
+        .append("\r\n");
   }
-  const std::unique_ptr<char, void (*)(char*)> owner(encoded, redisFreeCommand);
-  buffer.append(encoded, static_cast<size_t>(size));
 }
 
 ReplyReader::ReplyReader() : m_reader(redisReaderCreateWithFunctions(builders()), redisReaderFree) {

@@ -28,7 +28,10 @@ struct Reply {
   const Reply& operator[](std::string_view name) const;
 };
 
-void append_command(std::string& buffer, const Strings& words);
+// The words must outlive the call that they are passed to.
+using Command = std::vector<std::string_view>;
+
+void append_command(std::string& buffer, const Command& command);
 
 // Turns bytes into replies. Its memory grows with the bytes fed, never with what they announce.
 class ReplyReader {

@@ -15,6 +15,11 @@ std::optional<std::string_view> script_refusal(const Reply& reply) {
   return reply.is_error() ? cut(reply.text, "DLOCK ").after : std::nullopt;
 }
 
+bool lacks_script(const Reply& reply) {
+  return reply.is_error() && (reply.text.starts_with("NOSCRIPT") ||
+                              to_lower(reply.text).find("evalsha") != std::string::npos);
+}
+
 std::optional<os::Address> redirect_target(const Reply& reply, const os::Address& asked) {
   return reply.is_error() && reply.text.starts_with("MOVED ")
              ? parse_node_address(split(reply.text, ' ').back(), asked)
@@ -89,11 +94,18 @@ Reply Router::evaluate(Server& server, Request request, const Deadline& deadline
   if (server.in_cluster) {
     request.with("cluster", *server.in_cluster ? "1" : "0");
   }
-  Reply reply = server.commands.call(request.command(server.has_script), deadline, limit);
-  if (server.has_script && reply.is_error() &&
-      (reply.text.starts_with("NOSCRIPT") ||
-       to_lower(reply.text).find("evalsha") != std::string::npos)) {
-    reply = server.commands.call(request.command(false), deadline, limit);
+  Connection& connection = server.commands;
+  Reply reply;
+  if (!server.has_script && request.runs_once()) {
+    // A server that has the script answers before it has even received the text, let alone hashed
+    // it.
+    reply = connection.call_either(request.command(true), request.command(false), lacks_script,
+                                   deadline);
+  } else {
+    reply = connection.call(request.command(server.has_script), deadline, limit);
+    if (server.has_script && lacks_script(reply)) {
+      reply = connection.call(request.command(false), deadline, limit);
+    }
   }
   server.has_script = server.has_script || !reply.is_error();
   return reply;

@@ -44,10 +44,13 @@ PastRun read_run(const Reply& run) {
 } // namespace
 
 Request::Request(std::string_view operation, const std::string& key, const std::string& owner)
-    : m_key(key) {
+    : m_key(key), m_runs_once(operation == "acquire") {
   const Keys keys(key);
-  m_words = keys.all(owner);
-  m_words.insert(m_words.begin(), cat(m_words.size()));
+  constexpr size_t k_most_words = 64;
+  Strings names = keys.all(owner);
+  m_words.reserve(k_most_words);
+  m_words.push_back(cat(names.size()));
+  std::ranges::move(names, std::back_inserter(m_words));
   with("op", std::string(operation)).with("tag", keys.tag()).with("owner", owner);
 }
 
@@ -82,8 +85,8 @@ Request& Request::with(std::string_view name, int64_t value) {
   return with(name, value == 0 ? "" : cat(value));
 }
 
-Strings Request::command(bool cached) const {
-  Strings words{cached ? "EVALSHA" : "EVAL", std::string(cached ? k_script_sha1 : k_script)};
+Command Request::command(bool cached) const {
+  Command words{cached ? "EVALSHA" : "EVAL", cached ? k_script_sha1 : k_script};
   words.insert(words.end(), m_words.begin(), m_words.end());
   return words;
 }

@@ -20,11 +20,15 @@ public:
 
   const std::string& key() const { return m_key; }
 
-  // EVALSHA if the server is known to have the script, else EVAL: never a second round trip.
-  Strings command(bool cached) const;
+  // Whether the script refuses a second copy of this request.
+  bool runs_once() const { return m_runs_once; }
+
+  // EVALSHA or EVAL.
+  Command command(bool cached) const;
 
 private:
   std::string m_key;
+  bool m_runs_once;
   Strings m_words;
 };
 

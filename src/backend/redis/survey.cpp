@@ -62,10 +62,12 @@ private:
 
   // With a short prefix most keys are other programs' data, and this is far cheaper than a script.
   void drop_what_cannot_be_held() {
-    std::vector<Strings> commands;
+    Strings permits;
+    std::vector<Command> commands;
+    permits.reserve(m_pending.size());
     for (const std::string& key : m_pending) {
       commands.push_back({"TYPE", key});
-      commands.push_back({"EXISTS", Keys(key).permits()});
+      commands.push_back({"EXISTS", permits.emplace_back(Keys(key).permits())});
     }
     const std::vector<Reply> replies = m_connection.pipeline(commands, deadline());
     Strings kept;
@@ -91,12 +93,13 @@ private:
 
   void inspect(std::span<const std::string> keys) {
     std::vector<Request> requests;
-    std::vector<Strings> commands;
+    std::vector<Command> commands;
+    requests.reserve(keys.size());
     for (const std::string& key : keys) {
-      requests.push_back(Request("inspect", key).flag("surveying", true));
-      commands.push_back(Request(requests.back())
-                             .with("db", m_router.settings().login.database)
-                             .command(std::exchange(m_sent_script, true)));
+      requests.emplace_back("inspect", key)
+          .flag("surveying", true)
+          .with("db", m_router.settings().login.database);
+      commands.push_back(requests.back().command(std::exchange(m_sent_script, true)));
     }
     const std::vector<Reply> replies = m_connection.pipeline(commands, deadline(), k_large_reply);
     for (size_t i = 0; i < keys.size(); ++i) {

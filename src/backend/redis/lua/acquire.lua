@@ -4,14 +4,14 @@ local function describe_server(reply)
   if string.find(replication, 'role:slave', 1, true) then
     error('READONLY this server is a replica', 0)
   end
-  reply.replicas = tonumber(string.match(replication, 'connected_slaves:(%d+)'))
-  reply.replicas_online = select(2, string.gsub(replication, 'state=online', ''))
+  reply.replicas = info_number('replication', 'connected_slaves:')
+  reply.replicas_online = reply.replicas ~= 0 and select(2, string.gsub(replication, 'state=online', ''))
   reply.cluster = in_cluster() and 1 or 0
   return reply
 end
 
 local function granted(reply, hold, settle_until)
-  local uptime = tonumber(string.match(info('server'), 'uptime_in_seconds:(%d+)'))
+  local uptime = info_number('server', 'uptime_in_seconds:')
   reply.result = 'granted'
   reply.token = hold.token
   reply.slot = hold.slot
@@ -164,15 +164,11 @@ local function busy(kind, sibling, waiter)
 end
 
 function operations.acquire()
-  local receipt = call('get', key.receipt)
-  if receipt and tonumber(string.match(receipt, '^%d+')) > amount('serial') then
-    refuse('was released before this request arrived')
+  if (read_receipt() or 0) >= amount('serial') then
+    refuse('has had this request, or a later one')
   end
-  -- A write, so that a replica or a full server fails here instead of reporting the lock busy.
-  call('set', key.receipt, '0', 'px', 1, 'xx')
-  if receipt then
-    call('del', key.receipt)
-  end
+  -- The first write, so that a replica or a full server fails here instead of reporting it busy.
+  write_receipt()
   local kind = require_matching_kind()
   local hold = kind ~= 'none' and own_hold()
   local waiter = load_record(key.waiters, request.owner)

@@ -32,6 +32,17 @@ local function new_hold()
   }
 end
 
+-- A run's receipt has the serial of its last acquire or release, and so turns away an acquire that
+-- is repeated or delayed. After a release it also names the caller to whom the lock was still held.
+local function read_receipt()
+  local serial, caller = string.match(call('get', key.receipt) or '', '^(%d+)(.*)')
+  return tonumber(serial), caller ~= '' and caller and string.sub(caller, 2)
+end
+
+local function write_receipt(caller)
+  call('set', key.receipt, request.serial .. (caller and ' ' .. caller or ''), 'px', 30000)
+end
+
 -- Redisson's key decides who holds the lock, so a record that was evicted is made anew.
 local function own_hold()
   local hold = load_record(key.holds, request.owner)
@@ -40,7 +51,7 @@ local function own_hold()
   end
   hold = new_hold()
   hold.kept_until = now
-  return is_intact(hold) and call('exists', key.receipt) == 0 and hold or nil
+  return is_intact(hold) and not select(2, read_receipt()) and hold or nil
 end
 
 local function extend_hold(hold)

@@ -7,11 +7,14 @@ local function has_field(field)
   return try('hexists', key.lock, field) == 1
 end
 
--- Java's reentrant and read/write locks listen on different channels.
-local function delete_lock(read_write_message)
+-- Java's reentrant and read/write locks listen on different channels. 0 wakes one waiter, even one
+-- that is not yet asleep; 1 wakes all those that are.
+local function delete_lock(for_readers)
   call('del', key.lock)
   publish('redisson_lock__channel:' .. request.tag, 0)
-  publish('redisson_rwlock:' .. request.tag, read_write_message)
+  if publish('redisson_rwlock:' .. request.tag, for_readers and 1 or 0) and for_readers then
+    publish('redisson_rwlock:' .. request.tag, 0)
+  end
 end
 
 layouts.exclusive.is_live = has_field
@@ -29,9 +32,9 @@ function layouts.exclusive.cut(field, time)
   if not has_field(field) then
     return
   elseif time then
-    call('pexpireat', key.lock, whole(time))
+    expire_at(key.lock, time)
   else
-    delete_lock(1)
+    delete_lock(true)
   end
 end
 
@@ -62,7 +65,7 @@ function layouts.shared.extend(field, time)
 end
 
 function layouts.shared.cut(field, time)
-  call('pexpireat', read_marker(field), whole(time or 1))
+  expire_at(read_marker(field), time or 1)
   if not has_field(field) then
     return
   end
@@ -78,7 +81,7 @@ function layouts.shared.cut(field, time)
   if longest > 0 then
     call('pexpire', key.lock, whole(longest))
   else
-    delete_lock(0)
+    delete_lock(false)
   end
 end
 

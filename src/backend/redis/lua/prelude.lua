@@ -24,7 +24,8 @@ for i = 1, #ARGV, 2 do
 end
 
 local operations = {}
-local try = redis.pcall
+-- Locals are quicker to reach than globals.
+local try, type, tonumber, string, math = redis.pcall, type, tonumber, string, math
 local now, now_us
 
 local function failed(reply)
@@ -34,7 +35,7 @@ end
 -- Unlike redis.call, this names the command, which an operator needs to mend an ACL.
 local function call(command, ...)
   local reply = try(command, ...)
-  if failed(reply) then
+  if type(reply) == 'table' and reply.err then
     error(reply.err .. ' (in ' .. command .. ')', 0)
   end
   return reply
@@ -57,10 +58,15 @@ local function is_ours(owner)
   return string.sub(owner, 1, 6) == 'dlock-'
 end
 
+local function expire_at(name, time)
+  call('pexpireat', name, whole(time))
+end
+
+-- Never shortens a key's life.
 local function keep_until(name, time)
   local left = call('pttl', name)
   if left == -1 or (left >= 0 and now + left < time) then
-    call('pexpireat', name, whole(time))
+    expire_at(name, time)
   end
 end
 
@@ -69,15 +75,25 @@ local function load_record(name, field)
   return text and cjson.decode(text)
 end
 
+local sections = {}
+
 -- Empty where INFO is denied.
 local function info(section)
-  local text = try('info', section)
-  return type(text) == 'string' and text or ''
+  sections[section] = sections[section] or try('info', section)
+  return failed(sections[section]) and '' or sections[section]
+end
+
+-- A plain search, because a pattern tried at every byte is slow.
+local function info_number(section, label)
+  local _, last = string.find(info(section), label, 1, true)
+  return last and tonumber(string.match(info(section), '^%d+', last + 1))
 end
 
 local function in_cluster()
-  request.cluster = request.cluster or string.match(info('cluster'), 'cluster_enabled:(%d)') or '0'
-  return request.cluster == '1'
+  if request.cluster then
+    return request.cluster == '1'
+  end
+  return string.find(info('server'), '_mode:cluster', 1, true) ~= nil
 end
 
 -- Java listens on sharded channels in a cluster. A denied publish must not fail the script.

@@ -1,5 +1,3 @@
-local k_receipt_lifetime = 30000
-
 -- Runs nested in a job that was killed cannot release for themselves.
 local function drop_descendants(hold)
   for _, other in ipairs(all_holds()) do
@@ -36,21 +34,19 @@ local function end_hold(hold, held)
   trim_field(hold)
 end
 
--- The receipt answers a repeat of this release, and turns away an acquire that was delayed past it.
 function operations.release()
   require_primary()
-  local receipt = call('get', key.receipt)
   local hold = own_hold()
-  local held = receipt and string.match(receipt, ' (.*)') == request.caller
-  local ends = hold and not hold.finished
+  local ends, held = hold and not hold.finished, nil
   if ends then
     held = is_intact(hold) and not hold.revoked
     end_hold(hold, held)
+  else
+    held = select(2, read_receipt()) == request.caller
   end
   if leave_queue(load_record(key.waiters, request.owner)) or ends then
     wake_next()
   end
-  call('set', key.receipt, request.serial .. ' ' .. (held and request.caller or ''), 'px',
-    k_receipt_lifetime)
+  write_receipt(held and request.caller or '')
   return { held = held }
 end

@@ -1,7 +1,7 @@
--- A replica that is still catching up must not report a hold as lost, and PEXPIRE is a write that
+-- A replica that is still catching up must not report a hold as lost, and HDEL is a write that
 -- a full server accepts. After one write, a script may make any other.
 local function require_primary()
-  call('pexpire', key.receipt, 30000)
+  call('hdel', key.state, '')
 end
 
 -- It ends with reads of Redisson's keys, because a read is what arms client tracking.
@@ -26,9 +26,10 @@ end
 
 function operations.check()
   local hold = own_hold()
-  -- A Java reader's renewal sets the lock's expiry to its own lease, which may be the shorter.
+  -- A Java reader's renewal sets the lock's expiry, and before 4.4 every reader's, to its own lease.
+  -- The slack keeps the script's own run time from looking like that.
   if hold and hold.layout == 'shared' and is_intact(hold) then
-    keep_until(key.lock, hold.expires - 1)
+    layouts.shared.extend(hold.field, hold.expires - 20)
   end
   return { standing = standing(hold), sharers = call('hlen', key.holds) }
 end
