@@ -66,7 +66,7 @@ Strings values_of(const Option& option, const CLI::Option& handle) {
   Strings values = handle.results();
   for (std::string& value : values) {
     std::erase(value, '\0');
-    if (value == "--" || long_option(value) != nullptr) {
+    if (long_option(value) != nullptr) {
       throw Error(Fault::usage, cat("--", option.name, " needs its ", option.value, " before ",
                                     cut(value, "=").before));
     }
@@ -87,7 +87,7 @@ void wipe_passwords(const Strings& urls, std::span<char*> words) {
   }
 }
 
-// Returns the words that are not options, with the "--" if there was one.
+// Returns the words that are not options.
 Strings parse_options(CommandLine& line, std::span<char*> given) {
   Strings reversed(given.rbegin(), given.rend());
   // CLI11 would take the word after "--prefix=" for its value. No argument can hold a NUL.
@@ -139,8 +139,12 @@ CommandLine CommandLine::parse(std::span<char*> argv) {
   }
   const Subcommand& subcommand = *line.subcommand;
 
+  // What follows "--" needs no parsing, and can be very long.
+  const auto separator = std::ranges::find(given, std::string_view("--"));
+  Strings words = parse_options(line, {given.begin(), separator});
+  words.insert(words.end(), separator, given.end());
   bool options_ended = false;
-  for (std::string& word : parse_options(line, given)) {
+  for (std::string& word : words) {
     if (!options_ended && word.size() > 1 && word.starts_with('-')) {
       if (word != "--") {
         throw unknown_option(word, subcommand);

@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <cmath>
 
 namespace dlock::naming {
@@ -15,17 +16,21 @@ using Json = nlohmann::json;
 
 constexpr int k_deepest = 64;
 
+bool is_deeper_than(const Json& value, int levels) {
+  return value.is_structured() &&
+         (levels == 0 || std::any_of(value.begin(), value.end(), [levels](const Json& item) {
+            return is_deeper_than(item, levels - 1);
+          }));
+}
+
 Json parse(std::string_view document) {
-  const auto limit_depth = [](int depth, Json::parse_event_t event, const Json& /*parsed*/) {
-    const bool opens =
-        event == Json::parse_event_t::object_start || event == Json::parse_event_t::array_start;
-    if (opens && depth >= k_deepest) {
+  try {
+    // Checked afterwards: the parser does not recurse, and with a callback it takes quadratic time.
+    Json root = Json::parse(document);
+    if (is_deeper_than(root, k_deepest)) {
       throw Error(Fault::usage, cat("the JSON is nested past the limit of ", k_deepest, " levels"));
     }
-    return true;
-  };
-  try {
-    return Json::parse(document, limit_depth);
+    return root;
   } catch (const Json::parse_error& error) {
     // The library's text quotes the input, which may hold secrets.
     throw Error(Fault::usage, cat("the value is not JSON (see byte ", error.byte,

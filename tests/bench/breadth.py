@@ -1,18 +1,23 @@
 """Every other feature and store, on usual inputs and on ones ten times the size or more."""
 
+import functools
 import json
 
 from bench.harness import Harness, Words
 from bench.targets import PATIENT, TRUE
 
 
+def names(count: int) -> list[str]:
+    """All but the one that Harness.wrap gives."""
+    return [f"-nname{number}" for number in range(count - 1)]
+
+
+def document(items: int) -> str:
+    return json.dumps({"items": [{"id": number, "note": "x" * 20} for number in range(items)]})
+
+
 def features(bench: Harness) -> None:
     dlock = bench.dlock.path
-    names = lambda count: [f"-nname{n}" for n in range(count - 1)]
-    nested = lambda depth: [word for _ in range(depth) for word in bench.wrap()]
-    document = lambda items: json.dumps(
-        {"items": [{"id": n, "note": "x" * 20} for n in range(items)]}
-    )
     bench.dlock.write("config.toml", 'lease = "1m"\nprefix = "lock:"\n')
     init = bench.dlock("shell-init", "sh").succeeds()
     runs: dict[str, Words] = {
@@ -26,8 +31,8 @@ def features(bench: Harness) -> None:
         "<@|hash>": [dlock, "-n", "<@|hash>"],
         "3 names": bench.wrap(*names(3)),
         "64 names": bench.wrap(*names(64)),
-        "nested 2 deep": nested(2),
-        "nested 20 deep": nested(20),
+        "nested 2 deep": [*bench.wrap()] * 2,
+        "nested 20 deep": [*bench.wrap()] * 20,
     }
     commands: dict[str, Words] = {name: [*words, TRUE] for name, words in runs.items()}
     commands |= {
@@ -77,10 +82,10 @@ def crowds(bench: Harness) -> None:
 def stores(bench: Harness) -> None:
     for store, (url, script) in bench.stores.items():
         own = "flock" if store == "local" else "its own client"
-        call = lambda *words: [bench.dlock.path, *words, "-u", url]
+        call = functools.partial(bench.call, url)
         commands: dict[str, Words] = {
             "dlock, wrapping": [*bench.wrap("-u", url), TRUE],
-            "dlock, 10 names": [*bench.wrap("-u", url, *(f"-n{n}" for n in range(9))), TRUE],
+            "dlock, 10 names": [*bench.wrap("-u", url, *names(10)), TRUE],
             "dlock status": call("status", "job"),
         }
         bench.medians(store, commands, 200)
@@ -97,14 +102,5 @@ def stores(bench: Harness) -> None:
                     bench.contend(script, loops, 3).jobs_per_second,
                     "jobs/s",
                 )
-        for first in range(0, 1000, 50):
-            bench.dlock(
-                "acquire",
-                "-u",
-                url,
-                "--no-renew",
-                "-l",
-                "1h",
-                *(f"-nheld:{n}" for n in range(first, first + 50)),
-            ).succeeds()
+        bench.fill(url, 1000)
         bench.medians(store, {"dlock list, 1,000 locks": call("list")}, 5)

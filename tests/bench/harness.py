@@ -132,6 +132,15 @@ class Harness(Resource):
             "ZooKeeper": (zookeeper.url, [zkcli, zookeeper.port]),
         }
 
+    def call(self, url: str, *words: object) -> Words:
+        return [self.dlock.path, *words, "-u", url]
+
+    def fill(self, url: str, count: int) -> None:
+        """Leaves that many locks held."""
+        for first in range(0, count, 50):
+            names = (f"-nheld:{number}" for number in range(first, first + 50))
+            self.dlock("acquire", "-u", url, "--no-renew", "-l", "1h", *names).succeeds()
+
     def wrap(self, *options: object) -> Words:
         return [self.dlock.path, "-n", "job", *options, "--"]
 
@@ -174,7 +183,7 @@ class Harness(Resource):
             index, nanoseconds, status = map(int, line.split())
             assert (status != 0) == fails, f"{list(commands)[index]} exited {status}"
             samples[index].append(nanoseconds / 1e6)
-        medians = dict(zip(commands, map(statistics.median, samples)))
+        medians = {name: statistics.median(times) for name, times in zip(commands, samples)}
         for subject, median in medians.items():
             self.record(measure, subject, median, "ms")
         return medians

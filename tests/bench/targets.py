@@ -1,5 +1,6 @@
 """The measures that have a target."""
 
+import functools
 import os
 import shutil
 import signal
@@ -42,7 +43,7 @@ def refusing(bench: Harness) -> None:
         bench.dlock.hold(),
         bench.dlock.spawn(*bench.flock, "sh", "-c", "echo 1; cat").await_start(),
     ]
-    commands = {
+    commands: dict[str, Words] = {
         "flock -n": [bench.flock[0], "-n", bench.flock[1], TRUE],
         "dlock": [*bench.wrap("--strategy", "fail-fast"), TRUE],
     }
@@ -141,13 +142,15 @@ def holding(bench: Harness) -> None:
 
 
 def memory(bench: Harness) -> None:
-    jobs = {
+    jobs: dict[str, Words] = {
         "/bin/true": [TRUE],
         "6 s": ["sleep", 6],
         "1 GB of output": ["head", "-c", "1G", "/dev/zero"],
     }
     for name, job in jobs.items():
-        run = bench.dlock.spawn("/usr/bin/time", "-f", "%M", *bench.wrap(), *job, stdout=subprocess.DEVNULL)  # type: ignore[misc]
+        run = bench.dlock.spawn(
+            "/usr/bin/time", "-f", "%M", *bench.wrap(), *job, stdout=subprocess.DEVNULL
+        )
         bench.judge(
             "peak RSS, largest process", name, int(run.finish().err) / 1024, "MiB", at_most=4
         )
@@ -208,13 +211,9 @@ def listing(bench: Harness) -> None:
     with Redis() as server:
         server("EVAL", "for i = 1, 1e6 do redis.call('set', 'data:' .. i, i) end", 0)
         server.await_maturity()
-        fixed = ["-u", server.url, "--no-renew", "--lease", "1h"]
-        for first in range(0, 10000, 50):
-            bench.dlock(
-                "acquire", *fixed, *(f"-nheld:{n}" for n in range(first, first + 50))
-            ).succeeds()
+        bench.fill(server.url, 10000)
         assert len(bench.dlock.json("list", "-u", server.url)) == 10000
-        call = lambda *words: [bench.dlock.path, *words, "-u", server.url]
+        call = functools.partial(bench.call, server.url)
         surveys = {
             "list": call("list"),
             "list --json": call("list", "--json"),

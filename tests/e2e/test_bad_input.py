@@ -49,7 +49,7 @@ def test_a_wrong_option_is_refused_before_anything_is_contacted(dlock, proxy):
     dlock("-n", "a").fails(64, "no command")
     dlock("-n").fails(64, "--name needs")
     dlock("-n", "<1>", "-c", "echo ran").fails(64, "-c was given no argument")
-    dlock("-n", "<1.a>", "echo", "[" * 100000).fails(64, "limit of 64")
+    dlock("-n", "<1.a>", "echo", "[" * 60000 + "]" * 60000).fails(64, "limit of 64")
     dlock("-n", "a", "true", env={"DLOCK_URL": " "}).fails(64, "DLOCK_URL", "empty")
     dlock("status").fails(64, "NAME")
     assert proxy.links == []

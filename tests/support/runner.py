@@ -37,15 +37,22 @@ class Result:
 class Run:
     def __init__(self, words: list[str], **options: Any) -> None:
         pipe = subprocess.PIPE
-        defaults = {"stdin": pipe, "stdout": pipe, "stderr": pipe, "start_new_session": True}
-        self.process = subprocess.Popen(words, bufsize=0, **(defaults | options))
+        defaults: dict[str, Any] = {
+            "stdin": pipe,
+            "stdout": pipe,
+            "stderr": pipe,
+            "start_new_session": True,
+        }
+        self.process: subprocess.Popen[bytes] = subprocess.Popen(
+            words, bufsize=0, **(defaults | options)
+        )
         self.pid = self.process.pid
         self.token = 0
         self.slot = ""
 
     def line(self) -> str:
         assert self.process.stdout
-        assert select.select([self.process.stdout], [], [], PATIENCE)[0], "no output in time"
+        assert self.has_output(PATIENCE), "no output in time"
         return os.fsdecode(self.process.stdout.readline()).rstrip("\n")
 
     def tell(self, text: str = "") -> None:
@@ -60,8 +67,11 @@ class Run:
         self.token = int(token)
         return self
 
-    def has_output(self) -> bool:
-        return bool(select.select([self.process.stdout], [], [], 0)[0])
+    def has_output(self, patience: float = 0) -> bool:
+        assert self.process.stdout
+        watched = select.poll()
+        watched.register(self.process.stdout, select.POLLIN)
+        return bool(watched.poll(patience * 1000))
 
     def is_running(self) -> bool:
         return self.process.poll() is None

@@ -44,7 +44,7 @@ def attack(options: argparse.Namespace, number: int) -> Report:
             deadline = time.monotonic() + options.seconds
             arena.start()
             if arena.deployment:
-                run_failovers(arena, count, deadline)
+                run_failovers(arena, arena.deployment, count, deadline)
             else:
                 Saboteur(arena, options.destroy).run(count, deadline)
             return arena.reckon()

@@ -118,17 +118,16 @@ class Arena(Resource):
 
     def _check_leavings(self) -> None:
         problems = self.report.problems
-        wait = ["-w", f"{self.scene.lease_ms + 10000}ms", "--connect-timeout", "10s"]
+        wait: list[str] = ["-w", f"{self.scene.lease_ms + 10000}ms", "--connect-timeout", "10s"]
         every_lock = [f"--name={key}" for key in KEYS]
-        every_permit = [f"--name={SEMAPHORE}", "--permits", PERMITS, *wait]
-        for words in (
-            [*every_lock, *wait],
-            [*every_permit, "env", "DLOCK_HOLDS=", "dlock", *every_permit],
-        ):
+        every_permit = [f"--name={SEMAPHORE}", "--permits", str(PERMITS), *wait]
+        # The inner run is made a stranger, so that it needs a second permit.
+        every_permit += ["env", "DLOCK_HOLDS=", "dlock", *every_permit]
+        for words in (every_lock + wait, every_permit):
             if (result := self.dlock(*words, "true")).status != 0:
                 problems.append(f"stuck: {result.err.strip()}")
         problems += [f"survivor: {processes.name(pid)}[{pid}]" for pid in self.dlock.processes()]
-        for server in [self.deployment.primary()] if self.deployment else self.servers:
+        for server in self.servers + ([self.deployment.primary()] if self.deployment else []):
             if isinstance(server, Redis):
                 problems += [f"leak: {key} never expires" for key in server.lasting_keys()]
 

@@ -60,6 +60,10 @@ class Contender(threading.Thread):
         while not self.scene.is_over:
             self._run_once()
 
+    def heal(self) -> None:
+        for proxy in self.proxies:
+            proxy.heal()
+
     def claim_signal(self) -> Run | None:
         run = self.current
         if run is None or run is self.signalled or not run.is_running():
@@ -93,7 +97,7 @@ class Contender(threading.Thread):
         self.stops_leftovers = self.random.random() < 0.3
         is_long = self.random.random() < scene.long_share
         span = scene.lease_ms * 2 if is_long else self.random.randrange(40)
-        manner = self.random.choice([[], ["tree"], ["tree", "stubborn"]])
+        manner = self.random.choice(["", "tree", "tree stubborn"]).split()
         words = [*self._wrapper(job), "life", "log", label, span, *manner]
         run = Run(
             [*map(str, words)],

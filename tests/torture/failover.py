@@ -3,15 +3,14 @@
 import itertools
 import time
 
+from support.deployments import Deployment
 from support.waiting import until
 from torture.arena import Arena
 
 WAYS = [(how, replicas) for replicas in (0, 1) for how in ("cut off", "kill")]
 
 
-def run_failovers(arena: Arena, count: int, deadline: float) -> None:
-    deployment = arena.deployment
-    assert deployment
+def run_failovers(arena: Arena, deployment: Deployment, count: int, deadline: float) -> None:
     arena.scene.long_share = 0.6
     bystander = arena.dlock.hold(name="{job}bystander")
     for how, replicas in itertools.islice(itertools.cycle(WAYS), count):

@@ -44,8 +44,7 @@ class Saboteur:
         return faults
 
     def _destructive(self) -> dict[str, tuple[float, Fault]]:
-        [redis] = self.arena.servers
-        assert isinstance(redis, Redis)
+        [redis] = (server for server in self.arena.servers if isinstance(server, Redis))
         redis("CONFIG", "SET", "maxmemory-policy", "volatile-ttl")
         return {
             "DEL": (
@@ -109,9 +108,7 @@ class Saboteur:
                 return False
             for proxy in contender.proxies:
                 setattr(proxy, attribute, value)
-            return self._for_a_while(
-                contender, lambda: [proxy.heal() for proxy in contender.proxies]
-            )
+            return self._for_a_while(contender, contender.heal)
 
         return apply
 

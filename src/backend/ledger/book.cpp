@@ -59,10 +59,11 @@ const Ticket* Book::ticket_of(const std::string& owner) const {
 
 // By position too: a ticket that its owner took out again, after the first died, revives no hold.
 const Ticket* Book::ticket_of(const Held& hold) const {
-  for (const Ticket& ticket :
-       std::ranges::equal_range(m_snapshot.tickets, hold.position, {}, &Ticket::position)) {
-    if (ticket.who.owner == hold.who.owner) {
-      return &ticket;
+  const std::vector<Ticket>& tickets = m_snapshot.tickets;
+  for (auto ticket = std::ranges::lower_bound(tickets, hold.position, {}, &Ticket::position);
+       ticket != tickets.end() && ticket->position == hold.position; ++ticket) {
+    if (ticket->who.owner == hold.who.owner) {
+      return &*ticket;
     }
   }
   return nullptr;

@@ -67,7 +67,7 @@ public:
   // The Sentinel that named the server may be behind the others, so another is asked next.
   void failed(const os::Address& /*server*/) override {
     m_primary.reset();
-    std::ranges::rotate(m_sentinels, m_sentinels.begin() + 1);
+    std::rotate(m_sentinels.begin(), m_sentinels.begin() + 1, m_sentinels.end());
   }
 
   bool has_arbiter() const override { return true; }

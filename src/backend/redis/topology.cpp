@@ -23,7 +23,8 @@ void add_once(Addresses& addresses, const os::Address& address) {
 }
 
 void move_to_back(Addresses& addresses, const os::Address& address) {
-  std::ranges::stable_partition(addresses, [&](const os::Address& a) { return a != address; });
+  std::stable_partition(addresses.begin(), addresses.end(),
+                        [&](const os::Address& a) { return a != address; });
 }
 
 } // namespace dlock::redis
