@@ -65,7 +65,9 @@ void check_latency_and_clock(Findings& findings, const ChosenStore& store, const
   findings.push_back({Level::ok, "reachable", without_secrets(store.options.url)});
   const bool slow = best > 100ms;
   findings.push_back({slow ? Level::warning : Level::ok, "latency",
-                      cat(best / 1ms, ".", best % 1ms / 100us, "ms a request"),
+                      cat(best < 1ms ? cat(best / 1us, "us")
+                                     : rounded_duration(std::chrono::round<Duration>(best)),
+                          " a request"),
                       slow ? "keep --lease above 30 times that" : ""});
   const bool off = skew > 1s;
   findings.push_back({off ? Level::warning : Level::ok, "clock",

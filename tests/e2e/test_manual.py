@@ -11,7 +11,7 @@ import pytest
 
 from support import build
 
-pytestmark = pytest.mark.package
+pytestmark = pytest.mark.plain
 
 COOKBOOK = (build.ROOT / "man/dlock-cookbook.7.md").read_text()
 

@@ -68,7 +68,8 @@ def test_it_polls_without_channels_and_server_commands(dlock, redis, restricted)
 
 
 @pytest.mark.parametrize("missing", ["eval", "hset", "time"])
-def test_a_missing_right_is_named(dlock, restricted, missing):
+def test_a_missing_right_is_named(dlock, redis, restricted, missing):
+    redis("SCRIPT", "FLUSH")
     dlock.attempt(*restricted(*documented_acl(), f"-{missing}")).fails(77, missing)
     assert not dlock.is_held()
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import signal
+import time
 
 import pytest
 
@@ -22,6 +23,7 @@ def count_in_parallel(dlock, kind, loops, rounds):
     return int(dlock.lines("counter")[0])
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("kind", ["reentrant", "fair", "write", "fenced"])
 def test_sixteen_loops_count_exactly(dlock, redis, kind):
     assert count_in_parallel(dlock, f"-t {kind}", 16, 125) == 2000
@@ -40,30 +42,35 @@ def test_a_job_of_twenty_leases_keeps_its_lock(dlock):
     holder.finish().succeeds()
 
 
-def test_each_release_wakes_one_waiter_by_message(dlock, proxy):
+def test_eight_instant_jobs_each_get_a_message_of_their_own(dlock, proxy):
     holder = dlock.hold()
-    url = proxy.in_front_of(dlock.url)
-    waiters = [dlock.queue("-u", url) for _ in range(8)]
+    words = ["-u", proxy.in_front_of(dlock.url), "-n", "job", "-t", "fair", "-w", "1m", "true"]
+    waiters = [dlock.start(*words) for _ in range(8)]
     subscribers = lambda: [link for link in proxy.links if b"$9\r\nsubscribe" in link.received]
     until(lambda: len(subscribers()) == 8)
-    for turn, (leaving, arriving) in enumerate(zip([holder, *waiters], waiters), 1):
-        leaving.finish().succeeds()
-        until(lambda: sum(b"$7\r\nmessage" in link.received for link in subscribers()) == turn)
-        arriving.await_start()
+    for run in [holder, *waiters]:
+        run.finish().succeeds()
+    messages = lambda: [link.received.count(b"$7\r\nmessage") for link in subscribers()]
+    until(lambda: sum(count > 0 for count in messages()) >= 8)
+    # Waking all at each release would take 36. A heartbeat that falls on a release adds one.
+    assert sum(messages()) < 24
 
 
-def test_instant_jobs_pass_the_lock_on_without_a_polling_gap(anywhere):
-    holder = anywhere.hold()
-    waiters = [anywhere.start("-n", "job", "-w", "1m", "life", "log", "x", 0) for _ in range(8)]
-    for waiter in waiters:
-        anywhere.await_queued(waiter)
-    holder.finish()
-    for waiter in waiters:
-        waiter.finish().succeeds()
-    # A waiter that is not woken sleeps 800 ms. Each of these would, having just been refused.
-    times = [int(line.split()[3]) for line in anywhere.lines()]
-    assert len(times) == 8
-    assert min(later - earlier for earlier, later in zip(times, times[1:])) < 400e6
+@pytest.mark.parametrize("kind", ["-treentrant", "-tread", "--permits=1"])
+def test_a_sleeping_waiter_does_not_wait_for_its_timer(anywhere, kind):
+    def enters_before_its_first_heartbeat():
+        holder = anywhere.hold(kind.replace("read", "write"))
+        began = time.monotonic()
+        waiter = anywhere.queue(kind)
+        throughout(0.1, lambda: not waiter.has_output())
+        holder.finish()
+        waiter.await_start()
+        taken = time.monotonic() - began
+        waiter.finish()
+        return taken < 0.8
+
+    # A busy machine can spoil a try, but a waiter that only polls fails every one.
+    until(enters_before_its_first_heartbeat, patience=60)
 
 
 def test_a_release_just_before_the_subscription_is_not_missed(dlock, proxy):

@@ -39,7 +39,10 @@ def deployment(request):
             yield cluster.primary(), cluster.url.split(",")[0], "cluster"
 
 
-@pytest.fixture(scope="module", params=REDISSON_VERSIONS)
+OLDER, NEWEST = REDISSON_VERSIONS
+
+
+@pytest.fixture(scope="module", params=[pytest.param(OLDER, marks=pytest.mark.plain), NEWEST])
 def site(request, deployment):
     redis, address, mode = deployment
     with Peer(request.param, mode, address, HOUR) as peer:
@@ -257,7 +260,7 @@ def test_one_semaphore(shared):
 
 def test_a_dead_java_waiter_is_dropped_after_it_has_ignored_the_free_lock(dlock, redis):
     holder = dlock.hold("-t", "fair")
-    with Peer(REDISSON_VERSIONS[-1], "single", redis.url) as peer:
+    with Peer(NEWEST, "single", redis.url) as peer:
         peer.thread("fair", "lock:job").begin("lock")
         until(lambda: dlock.status()["waiters"])
     waiter = dlock.queue("-t", "fair")

@@ -9,7 +9,7 @@ import threading
 from collections import defaultdict
 
 from support import build
-from support.server import Resource
+from support.server import JAVA, Resource
 from support.waiting import PATIENCE
 
 REDISSON_VERSIONS = ["3.52.0", "4.8.0"]
@@ -38,14 +38,7 @@ def class_path(version: str) -> str:
 
 class Peer(Resource):
     def __init__(self, version: str, mode: str, address: str, watchdog_ms: int = 30000) -> None:
-        java = [
-            "java",
-            "-Xmx256m",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:-UsePerfData",
-        ]
-        words = [*java, "-cp", class_path(version), "Peer", mode, address, str(watchdog_ms)]
+        words = [*JAVA, "-cp", class_path(version), "Peer", mode, address, str(watchdog_ms)]
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(words, stdin=pipe, stdout=pipe, encoding="utf-8", bufsize=1)
         self.answers: dict[str, queue.Queue[str]] = defaultdict(queue.Queue)

@@ -13,6 +13,7 @@ from typing import TypeVar
 from support.waiting import until
 
 NOBODY = 65534
+JAVA = ["java", "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
 CLUSTER_BUS_OFFSET = 10000
 
 _reservations: list[socket.socket] = []

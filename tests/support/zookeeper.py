@@ -4,7 +4,7 @@ import itertools
 import socket
 import subprocess
 
-from support.server import Resource, Server, free_port
+from support.server import JAVA, Resource, Server, free_port
 from support.waiting import until
 
 JAR = "/usr/share/java/zookeeper.jar"
@@ -23,15 +23,8 @@ class ZooKeeper(Server):
         own += ["tickTime=100", "maxSessionTimeout=120000", "maxClientCnxns=0", "preAllocSize=1024"]
         own += ["admin.enableServer=false", "4lw.commands.whitelist=*"]
         (self.folder / "zoo.cfg").write_text("\n".join(own + self.settings))
-        java = [
-            "java",
-            "-Xmx256m",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:-UsePerfData",
-        ]
         main = "org.apache.zookeeper.server.quorum.QuorumPeerMain"
-        return [*java, "-cp", JAR, main, "zoo.cfg"]
+        return [*JAVA, "-cp", JAR, main, "zoo.cfg"]
 
     def ask(self, word: str) -> str:
         try:
