@@ -12,6 +12,9 @@
 
 #include <cerrno>
 
+// glibc's other name for clone, which ThreadSanitizer does not mistake for a fork.
+extern "C" decltype(clone) __clone;
+
 namespace dlock::os {
 
 // The child shares our memory until it executes, because copying that costs a tenth of a run. It
@@ -59,8 +62,8 @@ Command::Command(const Strings& arguments, const InheritedSignals& signals)
   // execvpe copies the arguments to the stack for a script without "#!".
   const size_t stack_size = (size_t{64} * 1024 + arguments.size() * sizeof(char*)) / 64 * 64;
   m_launch->stack.reset(new char[stack_size]);
-  m_pid = clone(Launch::run_child, m_launch->stack.get() + stack_size, CLONE_VM | SIGCHLD,
-                m_launch.get());
+  m_pid = __clone(Launch::run_child, m_launch->stack.get() + stack_size, CLONE_VM | SIGCHLD,
+                  m_launch.get());
   if (m_pid < 0) {
     throw system_error("cannot start the command: clone");
   }

@@ -183,7 +183,7 @@ def test_a_restart_of_the_server_frees_nothing(client, own, kind):
     server = own(kind())
     dlock = client(server.url)
     holder = dlock.hold("--lease", "1m")
-    waiter = dlock.queue()
+    waiter = dlock.await_refusal(dlock.request("-v"))
     server.restart()
     throughout(1.5, lambda: not waiter.has_output())
     holder.finish().succeeds()

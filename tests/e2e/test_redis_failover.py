@@ -52,7 +52,7 @@ def deployment(request, own):
 def test_a_job_and_its_waiter_outlive_a_failover_and_a_dead_replica(client, deployment):
     dlock = client(deployment.url)
     holder = dlock.hold("--lease", "30s")
-    waiter = dlock.queue("--lease", "3s")
+    waiter = dlock.await_refusal(dlock.request("-v", "--lease", "3s"))
     old = deployment.primary()
     old.kill()
     new = until(lambda: deployment.primary() is not old and deployment.primary())
@@ -63,7 +63,7 @@ def test_a_job_and_its_waiter_outlive_a_failover_and_a_dead_replica(client, depl
     # The old primary is now a dead replica. The last one dies too.
     next(node for node in deployment.replicas() if node is not old).kill()
     throughout(3.5, waiter.is_running)
-    waiter.finish().succeeds()
+    assert waiter.finish().status == 0
 
 
 @pytest.mark.parametrize("with_replica", [False, True])
@@ -71,11 +71,11 @@ def test_a_holder_cut_off_with_its_primary_stops_first(client, deployment, with_
     dlock = client(deployment.url)
     first = dlock.start("-n", "job", "--lease", "4s", *STUBBORN)
     until(dlock.lines)
-    second = dlock.start("-n", "job", "--strategy", "keep-trying", "life", "log", "B", 100)
-    dlock.await_queued(second)
+    second = dlock.start("-n", "job", "-v", "--strategy", "keep-trying", "life", "log", "B", 100)
+    dlock.await_refusal(second)
     island = [deployment.primary(), *deployment.replicas()[:with_replica]]
     deployment.network.isolate(island, lambda: [first.pid])
-    second.finish(patience=60).succeeds()
+    assert second.finish(patience=60).status == 0
     assert first.finish().status == 76
     labels = [line[0] for line in dlock.lines()]
     assert labels == sorted(labels)

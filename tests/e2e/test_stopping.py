@@ -28,7 +28,7 @@ def start_successor(dlock, *words):
 
 
 def assert_clean_succession(dlock, successor):
-    successor.finish().succeeds()
+    assert successor.finish().status == 0
     labels = [line[0] for line in dlock.lines()]
     assert labels == sorted(labels) and labels[-1] == "B"
     assert dlock.processes("life") == []
@@ -241,8 +241,7 @@ def test_after_an_empty_restart_the_old_tree_dies_first(as_anyone, own, waits):
     as_anyone.env["DLOCK_URL"] = server.url
     first = start_tree(as_anyone)
     if waits:
-        second = start_successor(as_anyone)
-        as_anyone.await_queued(second)
+        second = as_anyone.await_refusal(start_successor(as_anyone, "-v"))
     server.restart()
     assert_clean_succession(as_anyone, second if waits else start_successor(as_anyone))
     first.finish().fails(76, "was lost")

@@ -124,13 +124,14 @@ def test_a_store_that_never_answers_fails(dlock, proxy):
 
 def test_keep_trying_waits_through_an_outage(dlock, proxy):
     holder = dlock.hold()
-    waiter = dlock.queue("-u", proxy.in_front_of(dlock.url), "--connect-timeout", "500ms")
+    words = ["-v", "-u", proxy.in_front_of(dlock.url), "--connect-timeout", "1s"]
+    waiter = dlock.await_refusal(dlock.request(*words))
     proxy.refusing = True
     proxy.cut()
     holder.finish().succeeds()
-    throughout(1, waiter.is_running)
+    throughout(1.5, waiter.is_running)
     proxy.heal()
-    waiter.await_start().finish().succeeds()
+    assert waiter.await_start().finish().status == 0
 
 
 def test_a_timed_wait_that_ends_in_an_outage_is_no_skip(dlock, proxy):

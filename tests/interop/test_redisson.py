@@ -143,10 +143,10 @@ def test_java_wakes_dlock_by_message(shared, own, kind):
 
 
 def test_both_watchdogs_keep_their_holds_and_readers_outlive_each_other(site, client, own):
-    peer = own(Peer(site.version, site.mode, site.address, 1500))
+    peer = own(Peer(site.version, site.mode, site.address, 3000))
     dlock = client(site.address)
     ours, theirs = ({kind: Shared(site, dlock) for kind in KINDS} for _ in range(2))
-    holders = [lock.hold(kind, "--lease", "1500ms") for kind, lock in ours.items()]
+    holders = [lock.hold(kind, "--lease", "3s") for kind, lock in ours.items()]
     threads = [lock.java(kind, peer) for kind, lock in theirs.items()]
     late_reader = ours["read"].java("read", peer)
     for thread in [*threads, late_reader]:
@@ -159,13 +159,13 @@ def test_both_watchdogs_keep_their_holds_and_readers_outlive_each_other(site, cl
             + [lock.takes(rival(kind)) for kind, lock in theirs.items()]
         )
 
-    throughout(3, all_held)
+    throughout(4, all_held)
     for holder in holders:
         holder.finish().succeeds()
     for thread in threads:
         thread("unlock")
     throughout(
-        2, lambda: not ours["read"].takes("write") and not theirs["read"].java("write").takes()
+        3.5, lambda: not ours["read"].takes("write") and not theirs["read"].java("write").takes()
     )
     late_reader("unlock")
     long_reader.finish().succeeds()
@@ -193,6 +193,7 @@ def test_java_waits_only_seconds_for_a_dead_dlock_waiter(shared):
     holder = shared.hold("fair", "--lease", "1h")
     dead = shared.queue("fair")
     thread = shared.waiting_java("fair")
+    until(lambda: len(shared.status()["waiters"]) == 2)
     dead.vanish()
     holder.finish()
     thread.answer()

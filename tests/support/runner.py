@@ -157,6 +157,11 @@ class Dlock(Resource):
         self.await_queued(run, name)
         return run
 
+    def await_refusal(self, run: Run) -> Run:
+        """For a run with -v: until it has heard from the store that the lock is busy."""
+        until(lambda: run.process.stderr and b"waiting for" in run.process.stderr.readline())
+        return run
+
     def await_queued(self, run: Run, name: str = "job") -> None:
         def is_queued() -> bool:
             assert run.is_running(), run.finish()

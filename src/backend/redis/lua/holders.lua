@@ -62,8 +62,9 @@ local function foreign_fields(holders, sample)
     local owner = writer or fields[i]
     if owner ~= 'mode' and call('hexists', key.holds, owner) == 0 then
       local reads = mode and not writer and not (mode == 'write' and is_ours(owner))
-      local left = reads and read_lease_left(owner, fields[i + 1]) or call('pttl', key.lock)
-      if left ~= 0 or not reads then
+      local left = reads and read_lease_left(owner, fields[i + 1]) or 0
+      if left > 0 or not (reads and is_ours(owner)) then
+        left = left > 0 and left or call('pttl', key.lock)
         holders[#holders + 1] = {
           owner = owner, field = fields[i], layout = reads and 'shared' or 'exclusive',
           type = reads and 'read' or writer and 'write' or 'reentrant',

@@ -38,6 +38,8 @@ function layouts.exclusive.cut(field, time)
   end
 end
 
+local k_java_watchdog = 30000
+
 local function read_marker(field, number)
   return request.tag .. ':' .. field .. ':rwlock_timeout:' .. (number or 1)
 end
@@ -75,6 +77,10 @@ function layouts.shared.cut(field, time)
     local left = read_lease_left(fields[i], fields[i + 1])
     if left == 0 and is_ours(fields[i]) then
       call('hdel', key.lock, fields[i])
+    elseif left == 0 and fields[i] ~= 'mode' and fields[i] ~= field then
+      -- Redisson 3.52 lets a live reader's marker lapse if its client has other read locks, but
+      -- still renews the hash.
+      left = math.min(call('pttl', key.lock), k_java_watchdog)
     end
     longest = math.max(longest, left)
   end

@@ -85,14 +85,15 @@ local function wake_next()
       local woke_sharers = sharer and wake_lane(key.shared_lane, most or math.huge, ticket) > 0
     until woke_sharers or not writer or summon(writer)
   end
-  local head = call('lindex', key.fair_queue, 0)
-  while head and is_ours(head) and not live_waiter(head) do
-    drop_waiter(head)
-    leave_fair_queue(head)
-    head = call('lindex', key.fair_queue, 0)
-  end
-  if head and not is_ours(head) then
-    publish(private_channel(head), 0)
+  -- The first Java waiter is woken even behind ours, which may be dead: it has no timer but the
+  -- lease that it last saw.
+  for _, owner in ipairs(call('lrange', key.fair_queue, 0, 7)) do
+    if not is_ours(owner) then
+      return publish(private_channel(owner), 0)
+    elseif not live_waiter(owner) then
+      drop_waiter(owner)
+      leave_fair_queue(owner)
+    end
   end
 end
 
