@@ -3,6 +3,8 @@
 #include "cli/settings.hpp"
 #include "os/signals.hpp"
 
+#include <cstdlib>
+
 namespace {
 
 using namespace dlock;
@@ -32,5 +34,5 @@ int main(int argc, char** argv) {
   if (exit.signal != 0) {
     os::die_by(exit.signal);
   }
-  return exit.code;
+  std::_Exit(exit.code); // nothing is buffered, and destructors would only touch more pages
 }

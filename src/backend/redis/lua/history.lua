@@ -5,7 +5,9 @@ local k_runs_remembered = 20
 local function count(retention, increments)
   if retention > 0 then
     for name, increment in pairs(increments) do
-      call('hincrby', key.state, name, whole(increment))
+      if increment ~= 0 then
+        call('hincrby', key.state, name, whole(increment))
+      end
     end
     keep_until(key.state, now + retention)
   end
