@@ -94,7 +94,7 @@ WakeUpTimer::~WakeUpTimer() {
 }
 
 void WakeUpTimer::set(Instant instant) {
-  // It repeats, because a stop between its firing and the next set() would otherwise be final.
+  // It repeats, for a stop that comes after its signal was read and before the next set().
   itimerspec schedule{};
   if (instant != k_never) {
     schedule = {to_timespec(10ms), to_timespec(instant.time_since_epoch())};

@@ -54,7 +54,8 @@ private:
   Fd m_fd;
 };
 
-// Sends this process SIGCONT from a given instant on, which wakes it even if it is stopped.
+// Sends this process SIGCONT from a given instant on, which wakes it even if it is stopped. A stop
+// that comes while that signal is still pending discards it, and the timer then never fires again.
 class WakeUpTimer {
 public:
   WakeUpTimer();

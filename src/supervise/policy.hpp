@@ -38,6 +38,11 @@ public:
   // When advance() may next give another answer.
   Instant next_change(Instant time) const;
 
+  // When the job must be killed unless there is news.
+  Instant kill_deadline() const {
+    return std::min(m_kill_at, m_lease ? m_lease->kill_at() : k_never);
+  }
+
   Cause cause() const { return m_cause; }
 
 private:

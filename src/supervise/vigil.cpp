@@ -5,13 +5,19 @@
 
 namespace dlock {
 
+namespace {
+
+constexpr Duration k_spare_delay = 20ms;
+
+} // namespace
+
 Vigil::Vigil(Plan& plan, std::vector<Hold> holds)
     : m_plan(plan), m_holds(std::move(holds)),
       m_policy(plan.rules, m_started,
                m_holds.empty() ? std::nullopt : std::optional(first_to_end(m_holds))),
       m_news{.lease = m_holds.empty() ? Lease() : first_to_end(m_holds)} {
   log::stop_blocking();
-  m_timer.set(m_started + k_moment);
+  wake_at(m_started + k_moment);
 }
 
 Force Vigil::update() {
@@ -43,8 +49,15 @@ void Vigil::sleep(std::vector<pollfd> watched, Instant until) {
     until = std::min(until, m_started + k_moment);
   }
   // The timer's signal ends the sleep. Unlike poll's time-out, it counts time spent suspended.
-  m_timer.set(until);
+  wake_at(until);
   os::wait_for_any(watched, {});
+}
+
+// One stop can disable a timer that has just fired, but not those that are still to fire.
+void Vigil::wake_at(Instant instant) {
+  m_timer.set(instant);
+  m_spare_timer.set(instant == k_never ? k_never : instant + k_spare_delay);
+  m_kill_timer.set(m_policy.kill_deadline() > now() ? m_policy.kill_deadline() : k_never);
 }
 
 void Vigil::start() {
@@ -68,7 +81,9 @@ void Vigil::annotate(const std::string& note) {
 }
 
 Instant Vigil::finish() {
-  m_timer.set(k_never);
+  for (os::WakeUpTimer* timer : {&m_timer, &m_spare_timer, &m_kill_timer}) {
+    timer->set(k_never);
+  }
   m_watchdog.reset();
   return m_news.lease.expiry();
 }

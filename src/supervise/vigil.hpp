@@ -32,12 +32,16 @@ public:
   std::string explanation() const;
 
 private:
+  void wake_at(Instant instant);
+
   Plan& m_plan;
   std::vector<Hold> m_holds;
   Instant m_started = now();
   StopPolicy m_policy;
   Watchdog::News m_news;
   os::WakeUpTimer m_timer;
+  os::WakeUpTimer m_spare_timer;
+  os::WakeUpTimer m_kill_timer;
   std::optional<Watchdog> m_watchdog;
 };
 

@@ -15,7 +15,7 @@ SECTIONS = {
     for section in (
         *(targets.wrapping, targets.refusing, targets.memory, targets.round_trips, targets.tls),
         *(targets.contending, targets.queueing, targets.holding, targets.listing, targets.reacting),
-        *(breadth.features, breadth.crowds, breadth.stores),
+        *(breadth.features, breadth.crowds, breadth.stores, breadth.killing),
     )
 }
 

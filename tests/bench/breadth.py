@@ -2,9 +2,15 @@
 
 import functools
 import json
+import signal
+import subprocess
+import time
+from typing import Any
 
 from bench.harness import Harness, Words
 from bench.targets import PATIENT, TRUE
+from support import processes
+from support.waiting import until
 
 
 def names(count: int) -> list[str]:
@@ -104,3 +110,24 @@ def stores(bench: Harness) -> None:
                 )
         bench.fill(url, 1000)
         bench.medians(store, {"dlock list, 1,000 locks": call("list")}, 5)
+
+
+def killing(bench: Harness) -> None:
+    """Kills each tool under a running job, and sees whether the next job runs beside that one."""
+    tools = {"flock": bench.flock, "dlock": bench.wrap(*PATIENT), **bench.peers}
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    successors = {}
+    for name, wrapper in tools.items():
+        first = bench.dlock.spawn(*wrapper, "life", name, "A", 75000, "tree", **quiet)
+        until(functools.partial(bench.dlock.lines, name))
+        processes.send(first.pid, signal.SIGKILL)
+        successors[name] = (time.monotonic_ns(), bench.dlock.spawn(*wrapper, "life", name, "B", 50))
+    for name, (killed, successor) in successors.items():
+        successor.finish(patience=120)
+        signs = [line.split() for line in bench.dlock.lines(name)]
+        start = min(int(sign[3]) for sign in signs if sign[0] == "B")
+        overlapped = any(sign[0] == "A" and int(sign[3]) > start for sign in signs)
+        measure = "wrapper killed under a 75 s job"
+        bench.record(measure, f"{name}, next job starts after", (start - killed) / 1e9, "s")
+        bench.record(measure, f"{name}, overlaps", overlapped, "")
+    until(lambda: not bench.dlock.processes("life"), patience=120)

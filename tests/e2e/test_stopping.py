@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -175,15 +176,9 @@ def test_a_stopped_wrapper_keeps_the_job_protected(as_anyone, victims):
     first = as_anyone.hold("--lease", "1500ms")
     second = as_anyone.queue()
     pids = [first.pid if victim == "front" else first.guardian for victim in victims]
-
-    def stop_again():
-        for pid in pids:
-            os.kill(pid, signal.SIGSTOP)
-        return not second.has_output()
-
-    stop_again()
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
     throughout(3, lambda: not second.has_output() and as_anyone.is_held())
-    stop_again()
     os.kill(first.pid, signal.SIGCONT)
     first.finish().succeeds()
     second.await_start()
@@ -192,9 +187,13 @@ def test_a_stopped_wrapper_keeps_the_job_protected(as_anyone, victims):
 def test_stopped_wrappers_still_meet_the_deadline(dlock, proxy):
     first = start_tree(dlock, "-u", proxy.in_front_of(dlock.url), "--lease", "2s")
     second = start_successor(dlock)
-    for pid in (first.pid, first.guardian):
-        os.kill(pid, signal.SIGSTOP)
     proxy.dropping = True
+    guardian = first.guardian
+    os.kill(first.pid, signal.SIGSTOP)
+    # So often that a stop falls between a wake-up and the guardian's next step.
+    began = time.monotonic()
+    while time.monotonic() < began + 0.6:
+        os.kill(guardian, signal.SIGSTOP)
     assert_clean_succession(dlock, second)
 
 

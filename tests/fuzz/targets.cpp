@@ -112,7 +112,7 @@ const std::vector<Target>& targets() {
       {"url",
        refusable<check_url>,
        {"redis://u:p%40@h:1,[::1]:2/3", "unix:///a/b?db=1&password=x",
-        "rediss+sentinel://:p@a,b:1/m/2", "h:6379"}},
+        "rediss+sentinel://:p@a,b:1/m/2", "h:6379", "e?&rp@1password=&p@x"}},
       {"handle",
        refusable<check_handle>,
        {"dlock-0123456789abcdef0123456789abcdef:read:lock%3aa:b"}},

@@ -110,9 +110,10 @@ TEST_CASE("Redis URLs") {
   CHECK(sentinel.seeds == redis::Addresses{{"a", 26379}, {"b", 1}});
   CHECK(sentinel.master_name == "main");
   CHECK(sentinel.login.database == 4);
-  for (const char* wrong : {"redis://", "redis://u:s3cret", "redis://:s3cret@h:0", "redis://::1",
-                            "redis://h/s3cret", "redis://:s3cret%@h", "redis://h?s3cret",
-                            "unix://s3cret", "redis+sentinel://h", "s3cret"}) {
+  for (const char* wrong :
+       {"redis://", "redis://u:s3cret", "redis://:s3cret@h:0", "redis://::1", "redis://h/s3cret",
+        "redis://:s3cret%@h", "redis://h?s3cret", "redis://h?password=a@s3cret", "unix://s3cret",
+        "redis+sentinel://h", "s3cret"}) {
     INFO(wrong);
     CHECK(fails_with(Fault::usage, "URL is not valid", [&] { read(wrong); }));
     CHECK_FALSE(fails_with(Fault::usage, "s3cret", [&] { read(wrong); }));
@@ -120,7 +121,7 @@ TEST_CASE("Redis URLs") {
   CHECK(without_secrets("postgres://u:a@b@h/d?sslpassword=c&x=1") ==
         "postgres://u:***@h/d?sslpassword=***&x=1");
   CHECK(without_secrets("redis://u:mypassword=1@h") == "redis://u:***@h");
-  CHECK(without_secrets("postgres://h/d?password=a@b") == "postgres://h/d?password=***");
+  CHECK(without_secrets("postgres://h/d?password=a@b") == "postgres://***");
 }
 
 TEST_CASE("redirects name IPv6 nodes without brackets, and the same host by nothing") {

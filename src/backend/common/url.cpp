@@ -14,6 +14,7 @@ struct Parts {
   std::string_view scheme;
   std::optional<std::string_view> credentials;
   std::string_view rest;
+  bool is_ambiguous = false; // a password is on one side of the '@' or the other
 };
 
 // The last '@' ends the credentials, so that a password needs no escaping but for '%'.
@@ -21,10 +22,11 @@ Parts take_apart(std::string_view url) {
   const auto [head, tail] = cut(url, "://");
   const bool has_scheme = tail && head.find_first_of(":@/") == std::string_view::npos;
   Parts parts{.scheme = has_scheme ? head : "", .rest = has_scheme ? *tail : url};
-  // Unless the '@' is inside a password that is given as a parameter.
+  const size_t at = parts.rest.rfind('@');
   const size_t parameter = to_lower(parts.rest).find("password=", parts.rest.find('?'));
-  const size_t at = parts.rest.substr(0, parameter).rfind('@');
-  if (at != std::string_view::npos && !parts.rest.starts_with('/')) {
+  parts.is_ambiguous =
+      at != std::string_view::npos && at > parameter && !parts.rest.starts_with('/');
+  if (at != std::string_view::npos && !parts.is_ambiguous && !parts.rest.starts_with('/')) {
     parts.credentials = parts.rest.substr(0, at);
     parts.rest.remove_prefix(at + 1);
   }
@@ -70,6 +72,9 @@ os::Address parse_address(std::string_view text, int default_port) {
 
 Url Url::parse(std::string_view text) {
   const Parts parts = take_apart(text);
+  if (parts.is_ambiguous) {
+    throw bad_url("in a password, write '@' as %40 and '?' as %3F");
+  }
   Url url{.scheme = to_lower(parts.scheme)};
   if (parts.credentials) {
     const auto [user, password] = cut(*parts.credentials, ":");
@@ -112,6 +117,9 @@ Error bad_url(const std::string& reason) {
 std::vector<std::string_view> secrets_in(std::string_view url) {
   std::vector<std::string_view> secrets;
   const Parts parts = take_apart(url);
+  if (parts.is_ambiguous) {
+    return {parts.rest};
+  }
   if (parts.credentials) {
     // Other Redis clients read a lone word as the password.
     secrets.push_back(cut(*parts.credentials, ":").after.value_or(*parts.credentials));
