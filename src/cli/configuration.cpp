@@ -3,6 +3,10 @@
 #include "base/choice.hpp"
 #include "cli/options.hpp"
 
+// toml++ 3.3 asserts, or under NDEBUG assumes, things that a wrong file can falsify, and that it
+// then goes on to report properly.
+#undef NDEBUG
+#define TOML_ASSERT(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -43,7 +47,21 @@ std::string text_of(const toml::node& node, const Option& option) {
   return node.as_string()->get();
 }
 
+// The library recurses once for each part of a dotted key.
+void refuse_endless_keys(std::string_view text, const std::string& path) {
+  constexpr ptrdiff_t k_most_dots = 2000;
+  ptrdiff_t dots = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    dots += trim(line).starts_with('#') ? 0 : std::ranges::count(line, '.');
+  }
+  if (dots > k_most_dots) {
+    throw Error(Fault::usage,
+                cat(quote(path), " has dots past the limit of ", k_most_dots, "; check the path"));
+  }
+}
+
 toml::table parse_toml(std::string_view text, const std::string& path) {
+  refuse_endless_keys(text, path);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

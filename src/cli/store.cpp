@@ -112,10 +112,10 @@ std::vector<LockState> ChosenStore::survey(const Settings& settings,
 
 std::string key_for(const Settings& settings, std::string_view name_template,
                     const naming::Job& job) {
-  std::string key = settings.prefix() + naming::expand(name_template, job);
+  std::string key = settings.prefix() + naming::expand(name_template, job, k_longest_key);
   if (key.size() > k_longest_key) {
-    throw Error(Fault::usage, cat("the key has ", key.size(), " bytes, past the limit of ",
-                                  k_longest_key, "; shorten it with a filter, as in <@|hash>"));
+    throw Error(Fault::usage, cat("the key is past the limit of ", k_longest_key,
+                                  " bytes; shorten it with a filter, as in <@|hash>"));
   }
   if (key.find('\0') != std::string::npos) {
     throw Error(Fault::usage,

@@ -25,6 +25,7 @@ std::string short_hash(std::string_view text) {
   return to_hex(os::sha256(text).substr(0, 16));
 }
 
+constexpr size_t k_most_filters = 8;
 constexpr std::array<Filter, 3> k_filters{
     {{"basename", base_name}, {"hash", short_hash}, {"lower", to_lower}}};
 
@@ -40,7 +41,11 @@ std::string expand_placeholder(std::string_view body, const Job& job) {
                                   ":-DEFAULT>"));
   }
   if (filters) {
-    for (const std::string_view name : split(*filters, '|')) {
+    const auto names = split(*filters, '|');
+    if (names.size() > k_most_filters) {
+      throw Error(Fault::usage, cat("it has filters past the limit of ", k_most_filters));
+    }
+    for (const std::string_view name : names) {
       if (name.find(":-") != std::string_view::npos) {
         throw Error(Fault::usage, "write the default before the filters, as in <1:-main|lower>");
       }
@@ -65,12 +70,12 @@ void refuse_spring_syntax(std::string_view text) {
 
 } // namespace
 
-std::string expand(std::string_view name_template, const Job& job) {
+std::string expand(std::string_view name_template, const Job& job, size_t limit) {
   // Blanks around a template are slips of typing, such as the CR that ends a script's line.
   std::string_view rest = trim(name_template);
   refuse_spring_syntax(rest);
   std::string name;
-  for (Cut parts = cut(rest, "<"); parts.after; parts = cut(rest, "<")) {
+  for (Cut parts = cut(rest, "<"); parts.after && name.size() <= limit; parts = cut(rest, "<")) {
     name += parts.before;
     if (parts.after->starts_with('<')) {
       name += '<';

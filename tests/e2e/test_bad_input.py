@@ -51,6 +51,8 @@ def test_a_wrong_option_is_refused_before_anything_is_contacted(dlock, proxy):
     dlock("-n", "<1>", "-c", "echo ran").fails(64, "-c was given no argument")
     dlock("-n", "<1.a>", "echo", "[" * 60000 + "]" * 60000).fails(64, "limit of 64")
     dlock("-n", "a", "true", env={"DLOCK_URL": " "}).fails(64, "DLOCK_URL", "empty")
+    dlock("-n", "<1>" * 40000, "echo", "v" * 120000).fails(64, "1024")
+    dlock("-n", "<1" + "|lower" * 20000 + ">", "echo", "v").fails(64, "limit of 8")
     dlock("status").fails(64, "NAME")
     assert proxy.links == []
 

@@ -131,7 +131,7 @@ const std::vector<Target>& targets() {
        {"a\033[31m\xff\xe2\x80\xae\xe6\x97\xa5", "a{b}:dlock:state:{c}", "%zz"}},
       {"configuration",
        refusable<check_configuration>,
-       {"url = \"redis://h\" # c\nlease = 1.5\nverbose = true\n"}},
+       {"url = \"redis://h\" # c\nlease = 1.5\nverbose = true\n", "[="}},
   };
   return table;
 }
