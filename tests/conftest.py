@@ -1,7 +1,7 @@
 import contextlib
 import os
-import shutil
 import signal
+import tempfile
 
 import pytest
 
@@ -10,7 +10,7 @@ from support.postgres import Postgres
 from support.proxy import Proxy
 from support.redis import Redis
 from support.runner import Dlock
-from support.server import NOBODY, open_folder
+from support.server import NOBODY
 from support.zookeeper import ZooKeeper
 
 # A shell ignores these for what it runs in the background, and every child would inherit that.
@@ -54,17 +54,17 @@ def zookeeper_server():
 
 
 @pytest.fixture
-def fresh_url(request):
+def fresh_url(request, own):
     """fresh_url(store) is the URL of an empty store of that kind."""
-    folder = open_folder()
+    # Removed only after the clients, which are made later, have been closed.
+    folder = own(tempfile.TemporaryDirectory(prefix="dlock-test-"))
 
     def make(store):
         if store == "local":
             return f"local:{folder}"
         return request.getfixturevalue(f"{store}_server").fresh_url()
 
-    yield make
-    shutil.rmtree(folder)
+    return make
 
 
 @pytest.fixture

@@ -91,6 +91,7 @@ def test_a_file_is_read_however_it_was_saved(bare, text):
         ('quiet = "yes"', "true or false"),
         ('url = "h:1"'.encode("utf-16"), "UTF-8"),
         ("[=", "line 1"),
+        ("url = é", "line 1"),
         ("a." * 500000 + "a = 1", "limit of 2000"),
         ("#" * (2**20 + 1), "1 MiB"),
     ],

@@ -21,8 +21,8 @@ class Site:
     redis: Redis  # the server of every name with the tag {job}
     address: str
     mode: str
-    version: str
     peer: Peer
+    brisk_peer: Peer  # with a watchdog time-out of 3 s
 
 
 # One worker for each deployment, so that no two start the same Java peers.
@@ -46,8 +46,9 @@ OLDER, NEWEST = REDISSON_VERSIONS
 def site(request, deployment):
     redis, address, mode = deployment
     with Peer(request.param, mode, address, HOUR) as peer:
-        redis.await_maturity()
-        yield Site(redis, address, mode, request.param, peer)
+        with Peer(request.param, mode, address, 3000) as brisk_peer:
+            redis.await_maturity()
+            yield Site(redis, address, mode, peer, brisk_peer)
 
 
 class Shared:
@@ -142,8 +143,8 @@ def test_java_wakes_dlock_by_message(shared, own, kind):
     waiter.await_start().finish().succeeds()
 
 
-def test_both_watchdogs_keep_their_holds_and_readers_outlive_each_other(site, client, own):
-    peer = own(Peer(site.version, site.mode, site.address, 3000))
+def test_both_watchdogs_keep_their_holds_and_readers_outlive_each_other(site, client):
+    peer = site.brisk_peer
     dlock = client(site.address)
     ours, theirs = ({kind: Shared(site, dlock) for kind in KINDS} for _ in range(2))
     holders = [lock.hold(kind, "--lease", "3s") for kind, lock in ours.items()]
@@ -231,7 +232,9 @@ def test_a_mixed_counter_ends_exact(shared, kind):
     loops = [
         shared.dlock.spawn("sh", "-c", f"for i in $(seq 25); do {one}; done") for _ in range(3)
     ]
-    threads = [shared.java(kind).begin("count", counter, 25) for _ in range(3)]
+    # A Java writer can miss another's message, and then sleeps until the lease would have ended.
+    peer = shared.site.brisk_peer
+    threads = [shared.java(kind, peer).begin("count", counter, 25) for _ in range(3)]
     for loop, thread in zip(loops, threads):
         loop.finish(patience=120).succeeds()
         thread.answer(120)
