@@ -152,6 +152,7 @@ bool JobWatch::hold_for_leftovers(int wait_status) {
 void JobWatch::appoint_deputy() {
   if (auto self = os::Process::self()) {
     ScriptTree leftovers(std::move(*self), true);
+    leftovers.refresh();
     m_deputy.emplace(leftovers, m_front.fd(), [] {}).arm();
     m_tree.spare(m_deputy->pid());
   }

@@ -9,7 +9,7 @@ QUIET = ">/dev/null 2>&1 </dev/null"
 
 
 def test_a_daemon_is_let_go_with_no_descriptor_of_ours(as_anyone):
-    as_anyone("-n", "job", "-c", f"setsid sleep 600 {QUIET} &").succeeds()
+    as_anyone("-n", "job", "-c", f"setsid sh -c 'sleep 600 &' {QUIET}").succeeds()
     assert not as_anyone.is_held()
     [daemon] = until(lambda: as_anyone.processes("sleep"))
     until(lambda: processes.descriptors(daemon) == dict.fromkeys(range(3), "/dev/null"))

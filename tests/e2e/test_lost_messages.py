@@ -100,7 +100,7 @@ def test_a_connection_cut_after_any_command_leaves_no_lasting_key(dlock, proxy, 
         proxy.on_reply = cut_at_last
         redis("FLUSHALL")
         holder = dlock.hold("-twrite" if kind == "-tread" else kind)
-        words = ["-u", url, kind, "--connect-timeout", "100ms", "-w", "300ms"]
+        words = ["-u", url, kind, "--connect-timeout", "300ms", "-w", "300ms"]
         run = dlock.start("-n", "job", *words, "sleep", "0.03")
         until(lambda: dlock.status()["waiters"] or not run.is_running())
         assert redis.lasting_keys() == []

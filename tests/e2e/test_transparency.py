@@ -173,17 +173,17 @@ def test_as_pid_one(dlock, redis, own_proc):
     def start(script):
         namespace = ["unshare", "--map-root-user", "--pid", "--fork", *own_proc]
         run = dlock.spawn(*namespace, "dlock", "-n", "job", "--grace", "50ms", "-c", script)
-        return run.await_start(), processes.children(run.pid)[0]
+        return run.await_start()
 
-    run, init = start("(true &); echo 1; exec cat")
-    os.kill(init, signal.SIGTERM)
+    run = start("(true &); echo 1; exec cat")
+    os.kill(processes.children(run.pid)[0], signal.SIGTERM)
     assert run.ends().status == 128 + signal.SIGTERM
 
-    run, _ = start("setsid life log A 600000 stubborn & echo 1")
+    run = start("setsid life log A 600000 stubborn & echo 1")
     run.finish().succeeds()
     assert not dlock.is_held()
 
-    run, _ = start("echo 1; life log A 600000 tree stubborn")
+    run = start("echo 1; life log A 600000 tree stubborn")
     redis("DEL", "lock:job")
     run.finish().fails(76)
 
