@@ -19,9 +19,9 @@ Deadline soon() {
 }
 
 template <typename Condition>
-bool eventually(const Condition& condition) {
+bool eventually(const Condition& condition, Duration pause = 10ms) {
   for (const Deadline deadline = soon(); !deadline.passed();
-       os::sleep_until(deadline.within(10ms))) {
+       os::sleep_until(deadline.within(pause))) {
     if (condition()) {
       return true;
     }
@@ -159,7 +159,8 @@ TEST_CASE("a lapsed hold cannot be renewed, and its release spares the next hold
   const Instant sent = now();
   REQUIRE(first.takes());
   Client second = arena.client(type, permits);
-  REQUIRE(eventually([&] { return second.takes(); }));
+  // Without a pause, so that a try falls into the lease's last millisecond.
+  REQUIRE(eventually([&] { return second.takes(); }, 0ms));
   CHECK(time_since(sent) >= first.grant.valid_for - 5ms);
   CHECK(second.grant.token > first.grant.token);
   CHECK(first.check() == Standing::lost);

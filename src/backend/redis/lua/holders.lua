@@ -6,7 +6,7 @@ local function hash_fields(name, sample)
 end
 
 local function looks_like_lock()
-  local expires = call('pttl', key.lock) > 0
+  local expires = call('pttl', key.lock) ~= -1
   local fields = hash_fields(key.lock, true)
   for i = 1, #fields, 2 do
     local is_count = string.match(fields[i + 1], '^%d+$')
