@@ -76,9 +76,14 @@ def test_the_permit_of_a_vanished_holder_returns(anywhere):
 def test_each_freed_permit_admits_one_waiter(anywhere):
     holders = [anywhere.hold("--permits", "2") for _ in range(2)]
     waiters = [anywhere.queue("--permits", "2") for _ in range(3)]
-    for leaving, arriving in zip([*reversed(holders), waiters[0]], waiters):
+    while waiters:
+        leaving = holders.pop()
         leaving.finish().succeeds()
+        # Not always the first: on Redis, only the fair lock promises an order.
+        [arriving] = until(lambda: [waiter for waiter in waiters if waiter.has_output()])
         assert arriving.await_start().slot == leaving.slot
+        waiters.remove(arriving)
+        holders.insert(0, arriving)
 
 
 def test_every_way_to_end_leaves_one_record(dlock, redis):
