@@ -1,6 +1,6 @@
-#include "cli/help.hpp"
-#include "cli/output.hpp"
-#include "cli/settings.hpp"
+#include "cli/options/help.hpp"
+#include "cli/options/settings.hpp"
+#include "cli/output/print.hpp"
 #include "os/signals.hpp"
 
 #include <cstdlib>
@@ -29,7 +29,7 @@ int main(int argc, char** argv) {
   try {
     exit = dispatch({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {
-    exit = cli::conclude(Verdict::failure(error), 0);
+    exit = cli::conclude(RunResult::failure(error), 0);
   }
   if (exit.signal != 0) {
     os::die_by(exit.signal);

@@ -1,21 +1,34 @@
 #include "backend/registry.hpp"
 
-#include "backend/common/url.hpp"
 #include "backend/local/backend.hpp"
 #include "backend/postgres/backend.hpp"
 #include "backend/redis/backend.hpp"
 #include "backend/zookeeper/backend.hpp"
+#include "net/url.hpp"
 
 namespace dlock {
 
 const std::vector<Store>& stores() {
   static const std::vector<Store> table{
-      {"redis", {"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", ""}, redis::open},
+      {"redis",
+       {"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", ""},
+       redis::open,
+       {"rediss", "rediss+sentinel"}},
       {"local", {"local"}, local::open},
-      {"postgres", {"postgres", "postgresql"}, DLOCK_OPEN_POSTGRES, "libpq-dev"},
-      {"zookeeper", {"zk"}, DLOCK_OPEN_ZOOKEEPER, "libzookeeper-mt-dev"},
+      {"postgres",
+       {"postgres", "postgresql"},
+       DLOCK_OPEN_POSTGRES,
+       {"postgres", "postgresql"},
+       "libpq-dev"},
+      {"zookeeper", {"zk"}, DLOCK_OPEN_ZOOKEEPER, {}, "libzookeeper-mt-dev"},
   };
   return table;
+}
+
+bool takes_tls(std::string_view url) {
+  return std::ranges::any_of(stores(), [scheme = scheme_of(url)](const Store& store) {
+    return std::ranges::count(store.tls_schemes, scheme) > 0;
+  });
 }
 
 std::unique_ptr<Backend> open_backend(const StoreOptions& options) {

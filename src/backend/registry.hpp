@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/common/store_options.hpp"
+#include "backend/store_options.hpp"
 #include "lock/backend.hpp"
 
 namespace dlock {
@@ -10,10 +10,13 @@ struct Store {
   std::vector<std::string_view> schemes;
   // Checks the options and contacts nothing. Null if this build lacks the store.
   std::unique_ptr<Backend> (*open)(const StoreOptions&);
+  std::vector<std::string_view> tls_schemes{}; // those that take the TLS options
   std::string_view build_needs{};
 };
 
 const std::vector<Store>& stores();
+
+bool takes_tls(std::string_view url);
 
 // Throws a usage Error for a URL that no store takes.
 std::unique_ptr<Backend> open_backend(const StoreOptions& options);

@@ -9,6 +9,7 @@ namespace dlock {
 using namespace std::chrono_literals;
 
 using Duration = std::chrono::milliseconds;
+using WallTime = std::chrono::sys_time<Duration>;
 
 // Longer durations are refused, which keeps every sum of times far from overflow.
 constexpr Duration k_longest_duration = std::chrono::days(3650);

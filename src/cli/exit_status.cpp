@@ -34,44 +34,44 @@ Exit exit_for(Fault fault) {
   return {k_exit_own_failure};
 }
 
-Exit exit_for(const VerdictFacts& facts, int busy_code) {
-  switch (facts.ending) {
-  case Ending::skipped:
-  case Ending::deduplicated:
-  case Ending::acquired:
-  case Ending::ended:
+Exit exit_for(const RunFacts& facts, int busy_code) {
+  switch (facts.outcome) {
+  case Outcome::skipped:
+  case Outcome::deduplicated:
+  case Outcome::acquired:
+  case Outcome::ended:
     return {};
-  case Ending::busy:
+  case Outcome::busy:
     return {busy_code};
-  case Ending::lost:
+  case Outcome::lost:
     return {k_exit_lost};
-  case Ending::timed_out:
+  case Outcome::timed_out:
     return {k_exit_timed_out};
-  case Ending::killed:
+  case Outcome::killed:
     return {k_exit_own_failure};
-  case Ending::error:
+  case Outcome::error:
     if (facts.exec_error != 0) {
       return {facts.exec_error == ENOENT ? k_exit_not_found : k_exit_cannot_run};
     }
     return exit_for(facts.fault);
-  case Ending::ran:
-  case Ending::failed:
-  case Ending::fallback:
-  case Ending::cancelled:
+  case Outcome::ran:
+  case Outcome::failed:
+  case Outcome::fallback:
+  case Outcome::cancelled:
     break;
   }
   const int status = facts.wait_status.value_or(0);
   return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{WEXITSTATUS(status)};
 }
 
-Exit conclude(const Verdict& verdict, int busy_code) {
-  const Ending ending = verdict.facts.ending;
+Exit conclude(const RunResult& result, int busy_code) {
+  const Outcome outcome = result.facts.outcome;
   const bool is_notice =
-      ending == Ending::ran || ending == Ending::failed || ending == Ending::busy;
-  if (!verdict.message.empty()) {
-    (is_notice ? log::warning : log::error)(verdict.message);
+      outcome == Outcome::ran || outcome == Outcome::failed || outcome == Outcome::busy;
+  if (!result.message.empty()) {
+    (is_notice ? log::warning : log::error)(result.message);
   }
-  return exit_for(verdict.facts, busy_code);
+  return exit_for(result.facts, busy_code);
 }
 
 } // namespace dlock::cli

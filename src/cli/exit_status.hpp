@@ -1,6 +1,6 @@
 #pragma once
 
-#include "supervise/verdict.hpp"
+#include "supervise/run_result.hpp"
 
 namespace dlock::cli {
 
@@ -16,9 +16,9 @@ constexpr int k_exit_busy = 75;
 constexpr int k_exit_lost = 76;
 
 Exit exit_for(Fault fault);
-Exit exit_for(const VerdictFacts& facts, int busy_code);
+Exit exit_for(const RunFacts& facts, int busy_code);
 
-// Logs the verdict's message, and gives its Exit.
-Exit conclude(const Verdict& verdict, int busy_code);
+// Logs the result's message, and gives its Exit.
+Exit conclude(const RunResult& result, int busy_code);
 
 } // namespace dlock::cli

@@ -1,8 +1,9 @@
 #include "cli/planning.hpp"
 
-#include "backend/common/url.hpp"
-#include "cli/choices.hpp"
-#include "cli/report.hpp"
+#include "cli/options/choices.hpp"
+#include "cli/output/report.hpp"
+#include "cli/output/wait_display.hpp"
+#include "net/url.hpp"
 #include "os/host.hpp"
 
 #include <unistd.h>
@@ -117,9 +118,12 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
                                    settings.integer("retries", 0, 1'000'000).value_or(3));
   plan.still_busy = strategy->still_busy;
   plan.stale_after = settings.duration("stale-after");
-  plan.shows_waiting =
+  const bool draws =
       !settings.flag("quiet") && !log::is_verbose() &&
       settings.choice("log-format", k_log_formats, "text").value == log::Format::text;
+  plan.listen_to_wait = [draws](Instant arrived) -> WaitListener {
+    return std::bind_front(&WaitDisplay::show, std::make_shared<WaitDisplay>(draws, arrived));
+  };
   plan.fallback = read_fallback(settings, *strategy, job);
   plan.rules = read_rules(settings);
 
@@ -128,7 +132,7 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
   plan.timeout = store.options.timeout;
   plan.backend = std::move(store.backend);
   const auto report = settings.flag("dry-run") ? std::nullopt : settings.text("report");
-  plan.record = report ? open_report(*report, plan.claims, busy_code) : [](const Verdict&) {};
+  plan.record = report ? open_report(*report, plan.claims, busy_code) : [](const RunResult&) {};
 }
 
 std::string Locking::describe() const {

@@ -1,10 +1,10 @@
 #include "cli/store.hpp"
 
-#include "backend/common/url.hpp"
 #include "backend/registry.hpp"
-#include "cli/user_files.hpp"
+#include "cli/options/user_files.hpp"
 #include "lock/retry.hpp"
 #include "naming/name_template.hpp"
+#include "net/url.hpp"
 #include "os/host.hpp"
 
 #include <fnmatch.h>
@@ -29,7 +29,7 @@ std::string url_from(const Settings& settings, const Layer& from) {
 }
 
 // The strongest layer whose secret may be sent to `url`. A file's goes only to that file's URL.
-const Layer* secret_layer(const Settings& settings, std::string_view name, const std::string& url) {
+const Layer* secret_layer(const Settings& settings, OptionName name, const std::string& url) {
   for (const Layer& layer : settings.layers()) {
     if (layer.values.contains(name) &&
         (layer.source != Source::file || url_from(settings, layer) == url)) {
@@ -54,17 +54,16 @@ void read_password(const Settings& settings, ChosenStore& store) {
       layer != nullptr && url_layer != nullptr && layer < url_layer;
 }
 
-TlsOptions read_tls(const Settings& settings, const std::string& url) {
-  const std::string scheme = scheme_of(url);
-  const bool has_tls = scheme.starts_with("rediss") || scheme.starts_with("postgres");
-  const auto read = [&](std::string_view name) {
+net::TlsOptions read_tls(const Settings& settings, const std::string& url) {
+  const bool has_tls = takes_tls(url);
+  const auto read = [&](OptionName name) {
     // Whoever types it believes that the connection is encrypted.
     if (!has_tls && !settings.all(name).empty()) {
       throw settings.complaint(name, "this URL does not use TLS; write it with rediss://");
     }
     return has_tls ? settings.text(name).value_or("") : "";
   };
-  TlsOptions tls{read("tls-ca"), read("tls-cert"), read("tls-key"), read("tls-server-name")};
+  net::TlsOptions tls{read("tls-ca"), read("tls-cert"), read("tls-key"), read("tls-server-name")};
   if (tls.certificate.empty() && !tls.key.empty()) {
     throw settings.complaint("tls-key", "it needs --tls-cert too");
   }
@@ -99,15 +98,15 @@ LockState ChosenStore::inspect(const std::string& key) const {
                    [&](const Deadline& deadline) { return backend->inspect(key, deadline); });
 }
 
-std::vector<LockState> ChosenStore::survey(const Settings& settings,
-                                           Survey::Interest interest) const {
+std::vector<LockState> ChosenStore::list(const Settings& settings,
+                                         ListQuery::Interest interest) const {
   const std::string prefix = settings.prefix();
   const std::string glob =
       settings.operands().empty() ? "*" : std::string(trim(settings.operands().front()));
   const auto wanted = [&](const std::string& key) {
     return key.starts_with(prefix) && fnmatch(glob.c_str(), key.c_str() + prefix.size(), 0) == 0;
   };
-  return backend->survey({interest, prefix, wanted}, options.timeout);
+  return backend->list({interest, prefix, wanted}, options.timeout);
 }
 
 std::string key_for(const Settings& settings, std::string_view name_template,

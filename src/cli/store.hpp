@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/common/store_options.hpp"
-#include "cli/settings.hpp"
+#include "backend/store_options.hpp"
+#include "cli/options/settings.hpp"
 #include "lock/backend.hpp"
 #include "naming/placeholders.hpp"
 
@@ -15,7 +15,7 @@ struct ChosenStore {
 
   LockState inspect(const std::string& key) const;
   // Of the names that match the GLOB operand, if there is one.
-  std::vector<LockState> survey(const Settings& settings, Survey::Interest interest) const;
+  std::vector<LockState> list(const Settings& settings, ListQuery::Interest interest) const;
 
   StoreOptions options;
   std::string password_file; // the one that was read, if any

@@ -49,8 +49,8 @@ struct Finding {
   std::string cure;
 };
 
-// Which keys a survey is about, and how much it needs to know of them.
-struct Survey {
+// Which keys a listing is about, and how much it needs to know of them.
+struct ListQuery {
   enum class Interest { holders, counters };
   Interest interest = Interest::holders;
   std::string prefix;
@@ -89,12 +89,13 @@ public:
   virtual void await_threat(std::span<const Claim> claims, const Deadline& deadline) = 0;
 
   // Ends the claim's hold or its wait, and nobody else's. Returns whether it still held the lock.
-  virtual bool release(const Claim& claim, const Outcome& outcome, const Deadline& deadline) = 0;
+  virtual bool release(const Claim& claim, const ReleaseReport& report,
+                       const Deadline& deadline) = 0;
 
   virtual LockState inspect(const std::string& key, const Deadline& deadline) = 0;
 
-  // `patience` bounds each request, not the whole survey.
-  virtual std::vector<LockState> survey(const Survey& survey, Duration patience) = 0;
+  // `patience` bounds each request, not the whole listing.
+  virtual std::vector<LockState> list(const ListQuery& query, Duration patience) = 0;
 
   // Tells dlock holders to stop, deletes other programs' holds, and clears minimum holds and the
   // dedupe mark. Returns the state before that.

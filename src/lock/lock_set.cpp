@@ -156,12 +156,12 @@ void LockSet::take_over() {
   }
 }
 
-bool LockSet::release(const Outcome& outcome, Duration patience) {
+bool LockSet::release(const ReleaseReport& report, Duration patience) {
   bool all_held = true;
   std::exception_ptr failure;
   for (Entry& entry : m_entries) {
     try {
-      all_held = entry.in_store && release(entry, outcome, patience) && all_held;
+      all_held = entry.in_store && release(entry, report, patience) && all_held;
     } catch (const Error&) {
       failure = std::current_exception();
       patience /= 2; // keeps the total bounded, and still reaches a cluster's other nodes
@@ -173,12 +173,12 @@ bool LockSet::release(const Outcome& outcome, Duration patience) {
   return all_held;
 }
 
-bool LockSet::release(Entry& entry, const Outcome& outcome, Duration patience) {
+bool LockSet::release(Entry& entry, const ReleaseReport& report, Duration patience) {
   const auto request = [&](const Deadline& deadline) {
-    return m_backend.release(entry.hold.claim, outcome, deadline);
+    return m_backend.release(entry.hold.claim, report, deadline);
   };
   // With nothing to record, a store that is down is not worth waiting for.
-  const bool held = patiently(patience, request, outcome.ending != Ending::cancelled);
+  const bool held = patiently(patience, request, report.outcome != Outcome::cancelled);
   entry.in_store = false;
   return held;
 }
@@ -189,7 +189,7 @@ std::optional<Error> LockSet::withdraw(Duration patience, const Entry* kept) {
   for (Entry& entry : m_entries) {
     try {
       if (entry.in_store && &entry != kept) {
-        release(entry, {.ending = Ending::cancelled}, time_until(until));
+        release(entry, {.outcome = Outcome::cancelled}, time_until(until));
       }
     } catch (const Error& error) {
       log::detail(cat("could not withdraw: ", error.what()));

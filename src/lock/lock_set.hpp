@@ -18,11 +18,13 @@ struct Refusal {
   std::optional<Busy> busy; // none: deduplicated
 };
 
+// Called before each sleep; returns how soon it wants to be called again.
+using WaitListener = std::function<Duration(const Claim&, const Busy&)>;
+
 struct Waiter {
   Instant until = k_never;
   Interrupter* interrupter = nullptr;
-  // Called before each sleep; returns how soon it wants to be called again.
-  std::function<Duration(const Claim&, const Busy&)> on_wait;
+  WaitListener on_wait;
 };
 
 // The claims of one run, taken all or none, with the retries that every store needs.
@@ -42,7 +44,7 @@ public:
   void take_over();
 
   // Returns whether all were still held. Throws, after trying all, if it cannot tell.
-  bool release(const Outcome& outcome, Duration patience);
+  bool release(const ReleaseReport& report, Duration patience);
 
 private:
   struct Entry {
@@ -55,7 +57,7 @@ private:
   std::optional<Refusal> take(Entry& entry, Instant until, const Waiter& waiter);
   Attempt attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter);
   bool settle(Interrupter* interrupter);
-  bool release(Entry& entry, const Outcome& outcome, Duration patience);
+  bool release(Entry& entry, const ReleaseReport& report, Duration patience);
   std::optional<Error> withdraw(Duration patience, const Entry* kept = nullptr);
 
   Backend& m_backend;

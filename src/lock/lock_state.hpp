@@ -9,7 +9,7 @@
 // What a store can tell about a key. Every time here is on the store's clock.
 namespace dlock {
 
-using StoreTime = std::chrono::sys_time<Duration>;
+using StoreTime = WallTime;
 
 // A holder or a waiter. Of another program's, only the owner, type and lease are known.
 struct Party {

@@ -8,7 +8,7 @@
 namespace dlock {
 
 // How a run ended. The names are stored in the history and written to reports.
-enum class Ending {
+enum class Outcome {
   ran,       // the job exited 0
   failed,    // the job exited otherwise
   ended,     // a block's shell ended without saying how
@@ -24,24 +24,24 @@ enum class Ending {
   acquired, // and left to `dlock release`
 };
 
-constexpr std::string_view name_of(Ending ending) {
+constexpr std::string_view name_of(Outcome outcome) {
   constexpr std::array<std::string_view, 13> k_names{
       "ran",       "failed",  "ended",        "timed-out", "lost",     "killed",  "error",
       "cancelled", "skipped", "deduplicated", "busy",      "fallback", "acquired"};
-  return k_names.at(static_cast<size_t>(ending));
+  return k_names.at(static_cast<size_t>(outcome));
 }
 
 // What a release tells the store.
-struct Outcome {
-  Ending ending = Ending::cancelled;
+struct ReleaseReport {
+  Outcome outcome = Outcome::cancelled;
   int exit_status = 0;
   Duration waited{};
   bool tree_killed = false; // the runs nested in the job are dead, so their holds go too
 
   // Whether the job had its turn, which is what a minimum hold protects.
   bool used_its_turn() const {
-    return ending == Ending::ran || ending == Ending::failed || ending == Ending::ended ||
-           ending == Ending::timed_out || ending == Ending::killed;
+    return outcome == Outcome::ran || outcome == Outcome::failed || outcome == Outcome::ended ||
+           outcome == Outcome::timed_out || outcome == Outcome::killed;
   }
 };
 

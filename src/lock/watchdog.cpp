@@ -26,7 +26,7 @@ Watchdog::Watchdog(Backend& backend, std::vector<Hold> holds, bool renews, Durat
     // A store may grant less than a fixed lease at a time.
     const bool has_all = !renews && hold.lease.length >= hold.claim.lease;
     const Instant renew_at = has_all ? k_never : hold.lease.renew_at();
-    m_kept.push_back({std::move(hold), fixed_end, renew_at});
+    m_tended.push_back({std::move(hold), fixed_end, renew_at});
   }
   m_thread = std::thread([this] { run(); });
 }
@@ -61,7 +61,7 @@ void Watchdog::run() {
       if (std::exchange(first, false)) {
         await_work();
       }
-      retry_at = now() + std::min(k_retry_interval, m_kept.front().hold.lease.length / 20);
+      retry_at = now() + std::min(k_retry_interval, m_tended.front().hold.lease.length / 20);
       tend_holds();
       retry_at = {};
       await_work();
@@ -78,54 +78,55 @@ void Watchdog::run() {
 bool Watchdog::take_orders() {
   const std::lock_guard guard(m_mutex);
   if (const auto note = std::exchange(m_new_note, std::nullopt)) {
-    for (Kept& kept : m_kept) {
-      kept.hold.claim.note = *note;
-      kept.renew_at = kept.renew_at == k_never ? k_never : now();
+    for (Tended& tended : m_tended) {
+      tended.hold.claim.note = *note;
+      tended.renew_at = tended.renew_at == k_never ? k_never : now();
     }
   }
-  return !m_stopping && !m_kept.empty();
+  return !m_stopping && !m_tended.empty();
 }
 
 void Watchdog::tend_holds() {
-  for (auto kept = m_kept.begin(); kept != m_kept.end();) {
+  for (auto tended = m_tended.begin(); tended != m_tended.end();) {
     Standing standing = Standing::held;
     try {
-      standing = tend(*kept);
+      standing = tend(*tended);
     } catch (const Error&) {
       // Another server may have news, so the next round starts with the hold after this one.
-      std::rotate(m_kept.begin(), kept + 1, m_kept.end());
+      std::rotate(m_tended.begin(), tended + 1, m_tended.end());
       throw;
     }
     if (standing == Standing::held) {
-      ++kept;
+      ++tended;
       continue;
     }
     const std::string loss =
-        cat("lock ", quote(kept->hold.claim.key),
+        cat("lock ", quote(tended->hold.claim.key),
             standing == Standing::revoked ? " was revoked by release --force"
                                           : " was lost: it is gone from the store");
     publish([&loss](News& news) { news.loss = loss; });
-    kept = m_kept.erase(kept);
+    tended = m_tended.erase(tended);
   }
   publish([](News& news) { news.trouble.clear(); });
 }
 
-Standing Watchdog::tend(Kept& kept) {
-  Hold& hold = kept.hold;
+Standing Watchdog::tend(Tended& tended) {
+  Hold& hold = tended.hold;
   const Instant sent = now();
   const Deadline deadline{sent + std::min(m_timeout, hold.lease.request_timeout()), this};
-  if (sent < kept.renew_at) {
+  if (sent < tended.renew_at) {
     return m_backend.check(hold.claim, deadline);
   }
-  if (kept.fixed_end != k_never) {
-    hold.claim.lease = std::max(time_until(kept.fixed_end), 1ms);
+  if (tended.fixed_end != k_never) {
+    hold.claim.lease = std::max(time_until(tended.fixed_end), 1ms);
   }
   const Renewal renewal = m_backend.renew(hold.claim, deadline);
   if (renewal.standing == Standing::held) {
     hold.lease = {sent, renewal.valid_for};
-    kept.renew_at = sent + renewal.valid_for >= kept.fixed_end ? k_never : hold.lease.renew_at();
-    const auto expiry = [](const Kept& other) { return other.hold.lease.expiry(); };
-    const Lease earliest = std::ranges::min_element(m_kept, {}, expiry)->hold.lease;
+    tended.renew_at =
+        sent + renewal.valid_for >= tended.fixed_end ? k_never : hold.lease.renew_at();
+    const auto expiry = [](const Tended& other) { return other.hold.lease.expiry(); };
+    const Lease earliest = std::ranges::min_element(m_tended, {}, expiry)->hold.lease;
     publish([&earliest](News& news) { news.lease = earliest; });
   }
   return renewal.standing;
@@ -134,9 +135,9 @@ Standing Watchdog::tend(Kept& kept) {
 void Watchdog::await_work() {
   std::vector<Claim> claims;
   Deadline deadline{k_never, this};
-  for (const Kept& kept : m_kept) {
-    claims.push_back(kept.hold.claim);
-    deadline = deadline.no_later_than(kept.renew_at);
+  for (const Tended& tended : m_tended) {
+    claims.push_back(tended.hold.claim);
+    deadline = deadline.no_later_than(tended.renew_at);
   }
   if (!claims.empty()) {
     m_backend.await_threat(claims, deadline);

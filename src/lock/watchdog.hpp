@@ -30,7 +30,7 @@ public:
   void annotate(const std::string& note);
 
 private:
-  struct Kept {
+  struct Tended {
     Hold hold;
     Instant fixed_end = k_never;
     Instant renew_at = k_never;
@@ -42,12 +42,12 @@ private:
   void run();
   bool take_orders();
   void tend_holds();
-  Standing tend(Kept& kept);
+  Standing tend(Tended& tended);
   void await_work();
   void publish(const std::function<void(News&)>& change);
 
   Backend& m_backend;
-  std::vector<Kept> m_kept;
+  std::vector<Tended> m_tended;
   Duration m_timeout;
   os::Event m_poked;
   os::Event m_published;

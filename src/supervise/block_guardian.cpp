@@ -4,8 +4,8 @@
 #include "supervise/deputy.hpp"
 #include "supervise/front.hpp"
 #include "supervise/job_tree.hpp"
+#include "supervise/lock_session.hpp"
 #include "supervise/release_socket.hpp"
-#include "supervise/tenure.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -24,37 +24,37 @@ constexpr Duration k_slow_look = 200ms;
 // The guardian's main loop for processes that it did not start.
 class BlockWatch {
 public:
-  BlockWatch(Plan& plan, FrontLink& front, Tenure& tenure, ScriptTree& tree, bool is_function)
-      : m_plan(plan), m_front(front), m_tenure(tenure), m_tree(tree), m_is_function(is_function),
-        m_socket(plan.claims.front().owner), m_vigil(plan, tenure.holds()),
+  BlockWatch(Plan& plan, FrontLink& front, LockSession& session, ScriptTree& tree, bool is_function)
+      : m_plan(plan), m_front(front), m_session(session), m_tree(tree), m_is_function(is_function),
+        m_socket(plan.claims.front().owner), m_monitor(plan, session.holds()),
         m_shell_end(tree.shell().end_descriptor()) {}
 
   // An exception here would release the lock under a running script, so the guardian dies instead
   // and leaves the deputy to clean up.
-  Verdict run() noexcept { // NOLINT(bugprone-exception-escape)
+  RunResult run() noexcept { // NOLINT(bugprone-exception-escape)
     let_go_of_descriptors();
     do {
       const bool is_stopping = m_applied != Force::none || m_leftovers_terminated;
-      m_vigil.sleep(watched(), now() + (is_stopping ? k_quick_look : k_slow_look));
+      m_monitor.sleep(watched(), now() + (is_stopping ? k_quick_look : k_slow_look));
       take_request();
     } while (!step());
-    Verdict verdict = m_tenure.end(judge(), m_vigil, m_applied == Force::kill);
-    m_plan.record(verdict);
+    RunResult result = m_session.end(judge(), m_monitor, m_applied == Force::kill);
+    m_plan.record(result);
     // A function, like a program, keeps its own status.
-    if (verdict.facts.release_failed && !m_is_function && verdict.facts.ending != Ending::lost) {
-      verdict.facts = {.ending = Ending::error, .fault = Fault::unavailable};
+    if (result.facts.release_failed && !m_is_function && result.facts.outcome != Outcome::lost) {
+      result.facts = {.outcome = Outcome::error, .fault = Fault::unavailable};
     }
-    return verdict;
+    return result;
   }
 
   // A shell that was spared learns why its job was stopped when it comes to release.
-  void tell(const Verdict& verdict) {
+  void tell(const RunResult& result) {
     while (!m_ended && !m_tree.shell().has_ended()) {
       auto fds = watched();
       os::wait_for_any(fds, {now() + k_slow_look});
       take_request();
     }
-    answer(verdict);
+    answer(result);
   }
 
 private:
@@ -74,23 +74,23 @@ private:
     m_ended = m_ended || m_request || m_tree.shell().has_ended();
   }
 
-  void answer(const Verdict& verdict) {
+  void answer(const RunResult& result) {
     if (const auto request = std::exchange(m_request, std::nullopt)) {
-      request->answer(verdict);
+      request->answer(result);
     }
   }
 
-  Verdict judge() const {
-    Verdict verdict = m_tenure.judge(W_EXITCODE(m_exit_status.value_or(0), 0), m_vigil);
-    if (!m_exit_status && verdict.facts.ending == Ending::ran) {
-      verdict.facts.ending = Ending::ended;
+  RunResult judge() const {
+    RunResult result = m_session.judge(W_EXITCODE(m_exit_status.value_or(0), 0), m_monitor);
+    if (!m_exit_status && result.facts.outcome == Outcome::ran) {
+      result.facts.outcome = Outcome::ended;
     }
-    return verdict;
+    return result;
   }
 
   // Returns whether nothing is left that needs the lock.
   bool step() {
-    if (const Force force = m_vigil.update(); force != Force::none) {
+    if (const Force force = m_monitor.update(); force != Force::none) {
       return stop(force);
     }
     return m_ended && ((m_exit_status && !m_is_function) || leftovers_are_done());
@@ -100,7 +100,7 @@ private:
     const Force before = std::exchange(m_applied, force);
     if (before == Force::none && !m_is_function) {
       borrow_stderr();
-      log::error(m_vigil.explanation());
+      log::error(m_monitor.explanation());
     }
     // A script that releases from its TERM trap must not be kept waiting for its own end.
     if (!m_tree.spares_shell()) {
@@ -129,11 +129,11 @@ private:
       return true;
     }
     if (rules.leftovers == Leftovers::hold) {
-      Verdict verdict = judge();
-      verdict.message = leftovers_notice(summarise(names));
-      answer(verdict);
+      RunResult result = judge();
+      result.message = leftovers_notice(summarise(names));
+      answer(result);
       if (std::exchange(m_leftovers, names) != names) {
-        m_vigil.annotate("leftovers: " + summarise(names));
+        m_monitor.annotate("leftovers: " + summarise(names));
       }
     } else if (!m_leftovers_terminated) {
       m_leftovers_terminated = now();
@@ -165,11 +165,11 @@ private:
 
   Plan& m_plan;
   FrontLink& m_front;
-  Tenure& m_tenure;
+  LockSession& m_session;
   ScriptTree& m_tree;
   bool m_is_function;
   ReleaseSocket m_socket;
-  Vigil m_vigil;
+  LeaseMonitor m_monitor;
   os::Fd m_shell_end;
 
   std::optional<ReleaseSocket::Request> m_request;
@@ -182,33 +182,33 @@ private:
   bool m_lacks_stderr = false;
 };
 
-Verdict acquired(const Tenure& tenure, const Block& block) {
-  return {.facts = {.ending = Ending::acquired,
-                    .waited = tenure.waited(),
-                    .token = tenure.holds().front().grant.token,
+RunResult acquired(const LockSession& session, const Block& block) {
+  return {.facts = {.outcome = Outcome::acquired,
+                    .waited = session.waited(),
+                    .token = session.holds().front().grant.token,
                     .guardian_stays = block.kind != Block::Kind::unguarded},
-          .output = block.announce(tenure.variables())};
+          .output = block.announce(session.variables())};
 }
 
 // The front died, so nobody has the handle.
-Verdict unclaimed(Plan& plan) {
-  Verdict verdict = Verdict::interruption(SIGKILL);
-  plan.record(verdict);
-  return verdict;
+RunResult unclaimed(Plan& plan) {
+  RunResult result = RunResult::interruption(SIGKILL);
+  plan.record(result);
+  return result;
 }
 
 } // namespace
 
-Verdict guard_block(Plan& plan, FrontLink& front, Block& block) {
-  Tenure tenure(plan, front);
+RunResult guard_block(Plan& plan, FrontLink& front, Block& block) {
+  LockSession session(plan, front);
   if (block.kind == Block::Kind::unguarded) {
-    if (const auto refusal = tenure.begin([] {})) {
+    if (const auto refusal = session.begin([] {})) {
       return *refusal;
     }
-    if (!front.deliver(acquired(tenure, block))) {
+    if (!front.deliver(acquired(session, block))) {
       return unclaimed(plan);
     }
-    tenure.abandon();
+    session.abandon();
     return {};
   }
   const bool is_function = block.kind == Block::Kind::function;
@@ -217,19 +217,19 @@ Verdict guard_block(Plan& plan, FrontLink& front, Block& block) {
   tree.mark_shell();
   std::optional<Deputy> deputy(std::in_place, tree, front.fd(),
                                [&plan] { release_for_dead_guardian(plan); });
-  if (const auto refusal = tenure.begin([] {})) {
+  if (const auto refusal = session.begin([] {})) {
     return *refusal;
   }
-  BlockWatch watch(plan, front, tenure, tree, is_function);
+  BlockWatch watch(plan, front, session, tree, is_function);
   deputy->arm();
-  if (!front.deliver(acquired(tenure, block))) {
+  if (!front.deliver(acquired(session, block))) {
     return unclaimed(plan);
   }
-  Verdict verdict = watch.run();
+  RunResult result = watch.run();
   deputy.reset();
   tree.leave_shell();
-  watch.tell(verdict);
-  return verdict;
+  watch.tell(result);
+  return result;
 }
 
 } // namespace dlock

@@ -21,8 +21,8 @@ struct Block {
   std::function<std::string(const Strings& variables)> announce;
 };
 
-// The guardian's work for `acquire` and `locked`. The front gets Ending::acquired as soon as the
-// locks are held; the final verdict goes to `release`.
-Verdict guard_block(Plan& plan, FrontLink& front, Block& block);
+// The guardian's work for `acquire` and `locked`. The front gets Outcome::acquired as soon as the
+// locks are held; the final result goes to `release`.
+RunResult guard_block(Plan& plan, FrontLink& front, Block& block);
 
 } // namespace dlock

@@ -13,15 +13,15 @@ namespace dlock {
 namespace {
 
 [[noreturn]] void be_guardian(Plan& plan, FrontLink& front, const GuardianWork& work) {
-  Verdict verdict;
+  RunResult result;
   try {
-    verdict = work(plan, front);
+    result = work(plan, front);
   } catch (const std::exception& error) {
-    verdict = Verdict::failure(error);
+    result = RunResult::failure(error);
   }
   log::drain(200ms);
-  if (!front.deliver(verdict)) {
-    plan.record(verdict);
+  if (!front.deliver(result)) {
+    plan.record(result);
   }
   _exit(0);
 }
@@ -33,7 +33,7 @@ public:
       : m_plan(plan), m_guardian(guardian), m_socket(std::move(socket)), m_signals(signals),
         m_earlier_children(std::move(earlier_children)) {}
 
-  Verdict await_verdict() {
+  RunResult await_verdict() {
     // Most runs are over sooner than a pipeline could miss its end of file.
     Deadline tidy_up{now() + k_moment};
     std::vector<pollfd> watched{{m_socket.get(), POLLIN, 0}, {m_signals.fd(), POLLIN, 0}};
@@ -44,7 +44,7 @@ public:
       } else if (watched[0].revents == 0) {
         handle_signals();
       } else if (const auto message = os::receive_message(m_socket.get())) {
-        return message->empty() ? stand_in() : accept(Verdict::decode(*message));
+        return message->empty() ? stand_in() : accept(RunResult::decode(*message));
       }
     }
   }
@@ -56,12 +56,12 @@ private:
     }
   }
 
-  Verdict accept(Verdict verdict) {
+  RunResult accept(RunResult result) {
     // Waiting leaves no zombie, and adds the job's CPU time to ours.
-    while (!verdict.facts.guardian_stays && !m_guardian_status) {
+    while (!result.facts.guardian_stays && !m_guardian_status) {
       collect(m_guardian, 0);
     }
-    return verdict;
+    return result;
   }
 
   void handle_signals() {
@@ -90,13 +90,13 @@ private:
     return pid > 0;
   }
 
-  Verdict stand_in() {
+  RunResult stand_in() {
     accept({});
     JobTree tree(m_earlier_children);
     tree.kill_and_wait();
     release_for_dead_guardian(m_plan);
     const int status = m_guardian_status.value_or(0);
-    return {.facts = {.ending = Ending::killed},
+    return {.facts = {.outcome = Outcome::killed},
             .message = cat("the lock-guardian process died (",
                            WIFSIGNALED(status) ? os::signal_name(WTERMSIG(status))
                                                : cat("status ", WEXITSTATUS(status)),
@@ -116,12 +116,12 @@ private:
 void release_for_dead_guardian(Plan& plan) try {
   LockSet locks(*plan.backend, plan.claims, plan.timeout);
   locks.take_over();
-  locks.release({.ending = Ending::killed, .tree_killed = true}, plan.timeout);
+  locks.release({.outcome = Outcome::killed, .tree_killed = true}, plan.timeout);
 } catch (const Error& error) {
   log::detail(cat("could not release: ", error.what()));
 }
 
-Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
+RunResult run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
   const os::InheritedSignals inherited;
   os::SignalReader signals;
   auto [front_end, guardian_end] = os::socket_pair();
@@ -142,14 +142,14 @@ Verdict run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
     be_guardian(plan, front, work);
   }
   guardian_end.close();
-  Verdict verdict =
+  RunResult result =
       Front(plan, guardian, std::move(front_end), signals, std::move(earlier_children))
           .await_verdict();
   // The run of a block is not over yet; its guardian records the end.
-  if (verdict.facts.ending != Ending::acquired || !verdict.facts.guardian_stays) {
-    plan.record(verdict);
+  if (result.facts.outcome != Outcome::acquired || !result.facts.guardian_stays) {
+    plan.record(result);
   }
-  return verdict;
+  return result;
 }
 
 } // namespace dlock

@@ -64,8 +64,8 @@ void FrontLink::consider(int signal) {
   }
 }
 
-bool FrontLink::deliver(const Verdict& verdict) {
-  const bool delivered = m_socket ? os::send_message(fd(), verdict.encode()) : !m_front_died;
+bool FrontLink::deliver(const RunResult& result) {
+  const bool delivered = m_socket ? os::send_message(fd(), result.encode()) : !m_front_died;
   m_socket.close();
   m_front_died = false;
   return delivered;

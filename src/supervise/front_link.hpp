@@ -2,13 +2,13 @@
 
 #include "os/deadline.hpp"
 #include "os/signals.hpp"
-#include "supervise/verdict.hpp"
+#include "supervise/run_result.hpp"
 
 #include <functional>
 
 namespace dlock {
 
-// The guardian's end of its socket to the front: signals come in, one verdict goes out.
+// The guardian's end of its socket to the front: signals come in, one result goes out.
 // As an Interrupter, it ends a wait when the front dies or gets a signal that would kill it.
 class FrontLink final : public Interrupter {
 public:
@@ -33,8 +33,8 @@ public:
   // The signal that interrupted the wait; SIGKILL stands for the front's death.
   int interruption() const { return m_interruption; }
 
-  // Only the first verdict counts. Returns false if it was the first and the front is dead.
-  bool deliver(const Verdict& verdict);
+  // Only the first result counts. Returns false if it was the first and the front is dead.
+  bool deliver(const RunResult& result);
 
   const os::InheritedSignals& inherited() const { return m_inherited; }
   os::SignalReader& own_signals() { return m_own_signals; }

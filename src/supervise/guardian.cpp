@@ -2,7 +2,7 @@
 
 #include "os/command.hpp"
 #include "supervise/job_watch.hpp"
-#include "supervise/tenure.hpp"
+#include "supervise/lock_session.hpp"
 
 #include <unistd.h>
 
@@ -27,9 +27,9 @@ std::string explain_exec_error(const std::string& program, int problem) {
 
 class Guardian {
 public:
-  Guardian(Plan& plan, FrontLink& front) : m_plan(plan), m_front(front), m_tenure(plan, front) {}
+  Guardian(Plan& plan, FrontLink& front) : m_plan(plan), m_front(front), m_session(plan, front) {}
 
-  Verdict run() {
+  RunResult run() {
     os::adopt_orphans();
     // The child is made while we wait anyway, so that starting the job costs only the exec.
     const auto prepare = [this] {
@@ -40,60 +40,61 @@ public:
     if (m_plan.wait != 0ms) {
       m_front.when_idle(prepare);
     }
-    const auto refusal = m_tenure.begin(prepare);
+    const auto refusal = m_session.begin(prepare);
     if (!refusal) {
       return run_locked();
     }
-    return refusal->facts.ending == Ending::fallback ? run_fallback() : *refusal;
+    return refusal->facts.outcome == Outcome::fallback ? run_fallback() : *refusal;
   }
 
 private:
-  Verdict run_locked() {
-    Vigil vigil(m_plan, m_tenure.holds());
-    m_command->start(m_tenure.variables(),
-                     first_to_end(m_tenure.holds()).terminate_at(m_plan.rules.grace));
-    const Verdict verdict = watch(vigil, m_plan.command);
-    return m_tenure.end(verdict, vigil, m_tree_killed);
+  RunResult run_locked() {
+    LeaseMonitor monitor(m_plan, m_session.holds());
+    m_command->start(m_session.variables(),
+                     first_to_end(m_session.holds()).terminate_at(m_plan.rules.grace));
+    const RunResult result = watch(monitor, m_plan.command);
+    return m_session.end(result, monitor, m_tree_killed);
   }
 
-  Verdict run_fallback() {
+  RunResult run_fallback() {
     m_command.emplace(m_plan.fallback, m_front.inherited());
     m_plan.rules.leftovers = Leftovers::release;
     m_front.detach();
-    Vigil vigil(m_plan, {});
+    LeaseMonitor monitor(m_plan, {});
     m_command->start({}, k_never);
-    Verdict verdict = watch(vigil, m_plan.fallback);
-    if (verdict.facts.ending == Ending::ran || verdict.facts.ending == Ending::failed) {
-      verdict.facts.ending = Ending::fallback;
+    RunResult result = watch(monitor, m_plan.fallback);
+    if (result.facts.outcome == Outcome::ran || result.facts.outcome == Outcome::failed) {
+      result.facts.outcome = Outcome::fallback;
     }
-    return verdict;
+    return result;
   }
 
   // An exception here would release the lock over a running job, so the guardian dies instead and
   // leaves the front to clean up.
-  Verdict watch(Vigil& vigil, const Strings& words) noexcept { // NOLINT(bugprone-exception-escape)
+  RunResult watch(LeaseMonitor& monitor,
+                  const Strings& words) noexcept { // NOLINT(bugprone-exception-escape)
     const auto on_lingering = [&](int wait_status, const std::string& leftovers) {
-      Verdict verdict = m_tenure.judge(wait_status, vigil);
-      verdict.facts.guardian_stays = true;
-      verdict.message = leftovers_notice(leftovers);
-      if (!m_front.deliver(verdict)) {
-        m_plan.record(verdict);
+      RunResult result = m_session.judge(wait_status, monitor);
+      result.facts.guardian_stays = true;
+      result.message = leftovers_notice(leftovers);
+      if (!m_front.deliver(result)) {
+        m_plan.record(result);
       }
     };
-    JobWatch job(m_command->pid(), m_callers_group, m_plan.rules, vigil, m_front, on_lingering);
-    Verdict verdict = m_tenure.judge(job.run(), vigil);
+    JobWatch job(m_command->pid(), m_callers_group, m_plan.rules, monitor, m_front, on_lingering);
+    RunResult result = m_session.judge(job.run(), monitor);
     m_tree_killed = job.killed_tree();
     if (const int problem = m_command->exec_error(); problem != 0) {
-      verdict.facts.ending = Ending::error;
-      verdict.facts.exec_error = problem;
-      verdict.message = explain_exec_error(words.front(), problem);
+      result.facts.outcome = Outcome::error;
+      result.facts.exec_error = problem;
+      result.message = explain_exec_error(words.front(), problem);
     }
-    return verdict;
+    return result;
   }
 
   Plan& m_plan;
   FrontLink& m_front;
-  Tenure m_tenure;
+  LockSession m_session;
   pid_t m_callers_group = getpgrp();
   std::optional<os::Command> m_command;
   bool m_tree_killed = false;
@@ -101,10 +102,10 @@ private:
 
 } // namespace
 
-Verdict guard_command(Plan& plan, FrontLink& front) try {
+RunResult guard_command(Plan& plan, FrontLink& front) try {
   return Guardian(plan, front).run();
 } catch (const Interrupted&) {
-  return Verdict::interruption(front.interruption());
+  return RunResult::interruption(front.interruption());
 }
 
 } // namespace dlock

@@ -6,6 +6,6 @@
 namespace dlock {
 
 // The guardian's work for `dlock run`: acquire, start the command, watch it, release.
-Verdict guard_command(Plan& plan, FrontLink& front);
+RunResult guard_command(Plan& plan, FrontLink& front);
 
 } // namespace dlock

@@ -21,9 +21,9 @@ constexpr Duration k_time_to_die = 1s;
 
 } // namespace
 
-JobWatch::JobWatch(pid_t command, pid_t callers_group, const Rules& rules, Vigil& vigil,
+JobWatch::JobWatch(pid_t command, pid_t callers_group, const Rules& rules, LeaseMonitor& monitor,
                    FrontLink& front, std::function<void(int, const std::string&)> on_lingering)
-    : m_command(command), m_callers_group(callers_group), m_rules(rules), m_vigil(vigil),
+    : m_command(command), m_callers_group(callers_group), m_rules(rules), m_monitor(monitor),
       m_front(front), m_on_lingering(std::move(on_lingering)) {
   m_tree.set_command(command);
 }
@@ -31,14 +31,14 @@ JobWatch::JobWatch(pid_t command, pid_t callers_group, const Rules& rules, Vigil
 int JobWatch::run() {
   m_next_look = m_started + k_moment;
   while (true) {
-    m_vigil.sleep({{m_front.own_signals().fd(), POLLIN, 0}, {m_front.fd(), POLLIN, 0}},
-                  m_next_look);
+    m_monitor.sleep({{m_front.own_signals().fd(), POLLIN, 0}, {m_front.fd(), POLLIN, 0}},
+                    m_next_look);
     m_next_look = k_never;
     take_signals();
     if (!m_tree.reap() || (m_deputy && m_tree.census(Scope::everything).empty())) {
       break;
     }
-    const Force force = m_vigil.update();
+    const Force force = m_monitor.update();
     apply(force);
     const auto status = m_tree.command_status();
     if (force == Force::none && status && leftovers_are_done(*status)) {
@@ -67,7 +67,7 @@ void JobWatch::take_signals() {
     }
   }
   if (m_front.front_died()) {
-    m_vigil.front_died();
+    m_monitor.front_died();
   }
 }
 
@@ -106,7 +106,7 @@ bool JobWatch::leftovers_are_done(int wait_status) {
   if (m_asked_to_end || WIFSIGNALED(wait_status)) {
     return stop_leftovers(Scope::attached);
   }
-  return m_rules.leftovers == Leftovers::release || m_vigil.cause() == Cause::lock_lost ||
+  return m_rules.leftovers == Leftovers::release || m_monitor.cause() == Cause::lock_lost ||
          hold_for_leftovers(wait_status);
 }
 
@@ -142,7 +142,7 @@ bool JobWatch::hold_for_leftovers(int wait_status) {
     m_on_lingering(wait_status, names);
   }
   if (before != names) {
-    m_vigil.annotate("leftovers: " + names);
+    m_monitor.annotate("leftovers: " + names);
   }
   look_again_in(k_slow_look);
   return false;

@@ -3,16 +3,17 @@
 #include "supervise/deputy.hpp"
 #include "supervise/front_link.hpp"
 #include "supervise/job_tree.hpp"
-#include "supervise/vigil.hpp"
+#include "supervise/lease_monitor.hpp"
 
 namespace dlock {
 
 // The guardian's main loop for a command that it started: forwards signals, applies the force that
-// the vigil asks for, and deals with leftovers.
+// the monitor asks for, and deals with leftovers.
 class JobWatch {
 public:
   // `on_lingering` is told, once, of leftovers that keep the lock after the command has ended.
-  JobWatch(pid_t command, pid_t callers_group, const Rules& rules, Vigil& vigil, FrontLink& front,
+  JobWatch(pid_t command, pid_t callers_group, const Rules& rules, LeaseMonitor& monitor,
+           FrontLink& front,
            std::function<void(int wait_status, const std::string& leftovers)> on_lingering);
 
   // Returns the command's wait status once nothing is left that needs the lock.
@@ -34,7 +35,7 @@ private:
   pid_t m_command;
   pid_t m_callers_group;
   Rules m_rules;
-  Vigil& m_vigil;
+  LeaseMonitor& m_monitor;
   FrontLink& m_front;
   std::function<void(int, const std::string&)> m_on_lingering;
 

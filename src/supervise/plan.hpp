@@ -1,9 +1,9 @@
 #pragma once
 
-#include "lock/backend.hpp"
+#include "lock/lock_set.hpp"
 #include "lock/strategy.hpp"
-#include "supervise/policy.hpp"
-#include "supervise/verdict.hpp"
+#include "supervise/run_result.hpp"
+#include "supervise/stop_policy.hpp"
 
 namespace dlock {
 
@@ -16,14 +16,15 @@ struct Plan {
   std::optional<Duration> wait; // none: without limit
   StillBusy still_busy = StillBusy::fail;
   std::optional<Duration> stale_after;
-  bool shows_waiting = false;
+  // Makes what tells the user of a wait, for as long as it lasts.
+  std::function<WaitListener(Instant arrived)> listen_to_wait;
 
   Strings command;
   Strings fallback;
   Rules rules;
 
   // Called once for every run, by the front if it is still alive.
-  std::function<void(const Verdict&)> record;
+  std::function<void(const RunResult&)> record;
 };
 
 } // namespace dlock

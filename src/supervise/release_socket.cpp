@@ -42,8 +42,8 @@ bool is_trusted(const ucred& peer) {
 
 } // namespace
 
-void ReleaseSocket::Request::answer(const Verdict& verdict) const {
-  os::send_message(peer.get(), verdict.encode());
+void ReleaseSocket::Request::answer(const RunResult& result) const {
+  os::send_message(peer.get(), result.encode());
 }
 
 ReleaseSocket::ReleaseSocket(const std::string& owner)
@@ -72,7 +72,7 @@ std::optional<ReleaseSocket::Request> ReleaseSocket::next() {
   return status ? std::move(request) : std::nullopt;
 }
 
-std::optional<Verdict> ReleaseSocket::ask(const std::string& owner, int exit_status) {
+std::optional<RunResult> ReleaseSocket::ask(const std::string& owner, int exit_status) {
   const os::Fd socket = open_socket(owner, 0, connect);
   if (!socket || !(geteuid() == 0 || is_trusted(peer_of(socket))) ||
       !os::send_message(socket.get(), cat(exit_status))) {
@@ -80,8 +80,7 @@ std::optional<Verdict> ReleaseSocket::ask(const std::string& owner, int exit_sta
   }
   os::wait_for(socket.get(), POLLIN, {});
   const std::string answer = os::receive_message(socket.get()).value_or("");
-  return answer.size() < sizeof(VerdictFacts) ? std::nullopt
-                                              : std::optional(Verdict::decode(answer));
+  return answer.size() < sizeof(RunFacts) ? std::nullopt : std::optional(RunResult::decode(answer));
 }
 
 } // namespace dlock

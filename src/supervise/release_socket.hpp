@@ -1,7 +1,7 @@
 #pragma once
 
 #include "os/descriptor.hpp"
-#include "supervise/verdict.hpp"
+#include "supervise/run_result.hpp"
 
 #include <sys/types.h>
 
@@ -15,7 +15,7 @@ public:
     pid_t pid = 0;
     int exit_status = 0;
 
-    void answer(const Verdict& verdict) const;
+    void answer(const RunResult& result) const;
   };
 
   explicit ReleaseSocket(const std::string& owner);
@@ -27,7 +27,7 @@ public:
   std::optional<Request> next();
 
   // Nothing if the handle has no guardian here.
-  static std::optional<Verdict> ask(const std::string& owner, int exit_status);
+  static std::optional<RunResult> ask(const std::string& owner, int exit_status);
 
 private:
   os::Fd m_listener;

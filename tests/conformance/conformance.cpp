@@ -42,8 +42,8 @@ struct Client {
   }
 
   bool queues() const { return std::holds_alternative<Busy>(attempt(IfBusy::queue)); }
-  bool release(Ending ending = Ending::ran) const {
-    return backend->release(claim, {ending}, soon());
+  bool release(Outcome outcome = Outcome::ran) const {
+    return backend->release(claim, {outcome}, soon());
   }
   Standing check() const { return backend->check(claim, soon()); }
   Standing renew() const { return backend->renew(claim, soon()).standing; }
@@ -148,7 +148,7 @@ TEST_CASE("a busy lock names its holder") {
   CHECK(state.holders.at(0).type == "write");
   CHECK(state.holders.at(0).token == holder.grant.token);
   CHECK(state.waiters.at(0).host == "web1");
-  CHECK_FALSE(waiter.release(Ending::cancelled));
+  CHECK_FALSE(waiter.release(Outcome::cancelled));
   CHECK(arena.state().waiters.empty());
 }
 
@@ -202,7 +202,7 @@ TEST_CASE("a waiting writer holds back new readers, but not nested ones") {
   REQUIRE(writer.queues());
   CHECK_FALSE(arena.client("read").takes());
   CHECK(arena.client("read").inside(reader).takes());
-  writer.release(Ending::cancelled);
+  writer.release(Outcome::cancelled);
   CHECK(arena.client("read").takes());
 }
 
@@ -257,7 +257,7 @@ TEST_CASE("killing a job frees the holds nested in it") {
   const Client outer = arena.holder();
   Client inner = arena.client().inside(outer);
   REQUIRE(inner.takes());
-  outer.backend->release(outer.claim, {.ending = Ending::killed, .tree_killed = true}, soon());
+  outer.backend->release(outer.claim, {.outcome = Outcome::killed, .tree_killed = true}, soon());
   CHECK(arena.client().takes());
 }
 
@@ -271,7 +271,7 @@ TEST_CASE("a semaphore admits its size, each in a slot of its own") {
   CHECK_FALSE(arena.client("semaphore", 2).takes());
   const auto is_refused = [](const Client& client, const char* cause) {
     const bool refused = fails_with(Fault::unsuitable, cause, [&] { client.attempt(); });
-    return !client.release(Ending::cancelled) && refused;
+    return !client.release(Outcome::cancelled) && refused;
   };
   CHECK(is_refused(arena.client("semaphore", 3), "of 2 permits, not 3"));
   CHECK(is_refused(arena.client(), "is a semaphore"));
@@ -291,10 +291,10 @@ TEST_CASE("a minimum hold outlasts a job that had its turn, and admits nobody") 
   Client holder = arena.client(type, permits);
   holder.claim.min_hold = 1h;
   REQUIRE(holder.takes());
-  holder.release(Ending::error);
+  holder.release(Outcome::error);
   REQUIRE(arena.state().holders.empty());
   REQUIRE(holder.takes());
-  CHECK(holder.release(Ending::failed));
+  CHECK(holder.release(Outcome::failed));
   CHECK(arena.state().holders.at(0).finished);
   Client next = arena.client(permits > 0 ? "semaphore" : "write", permits).inside(holder);
   CHECK_FALSE(next.takes());
@@ -307,9 +307,9 @@ TEST_CASE("only a success leaves a dedupe mark, and only runs that ask heed it")
   Client twin = arena.client();
   twin.claim.dedupe = 1h;
   REQUIRE(twin.takes());
-  twin.release(Ending::failed);
+  twin.release(Outcome::failed);
   REQUIRE(twin.takes());
-  twin.release(Ending::ran);
+  twin.release(Outcome::ran);
   CHECK(std::holds_alternative<Deduplicated>(twin.attempt()));
   CHECK(arena.holder().release());
   CHECK(arena.revoke().dedupe_left > 59min);
@@ -324,7 +324,7 @@ TEST_CASE("a revoked holder learns of it, and keeps the lock until it lets go") 
   CHECK(holder.check() == Standing::revoked);
   CHECK(holder.renew() == Standing::revoked);
   CHECK_FALSE(arena.client().takes());
-  CHECK_FALSE(holder.release(Ending::lost));
+  CHECK_FALSE(holder.release(Outcome::lost));
   CHECK(arena.holder().grant.token > holder.grant.token);
 }
 
@@ -333,8 +333,8 @@ TEST_CASE("history and counters are kept, within bounds") {
   Client client = arena.client();
   for (int status = 0; status < 25; ++status) {
     REQUIRE(client.takes());
-    client.backend->release(client.claim, {status == 0 ? Ending::ran : Ending::failed, status, 2ms},
-                            soon());
+    client.backend->release(client.claim,
+                            {status == 0 ? Outcome::ran : Outcome::failed, status, 2ms}, soon());
   }
   REQUIRE(client.takes());
   CHECK_FALSE(arena.client().takes());
@@ -355,7 +355,7 @@ TEST_CASE("history and counters are kept, within bounds") {
   CHECK(eventually([&] { return arena.state().history.empty(); }));
 }
 
-TEST_CASE("any bytes make a key of their own, which a survey finds") {
+TEST_CASE("any bytes make a key of their own, which a listing finds") {
   FOR_EVERY_STORE;
   const std::string stem = arena.key;
   Strings keys;
@@ -367,11 +367,11 @@ TEST_CASE("any bytes make a key of their own, which a survey finds") {
     holders.push_back(arena.holder());
   }
   std::ranges::sort(keys);
-  for (const auto interest : {Survey::Interest::holders, Survey::Interest::counters}) {
+  for (const auto interest : {ListQuery::Interest::holders, ListQuery::Interest::counters}) {
     Strings found;
-    const Survey survey{interest,
-                        "lock:", [&stem](const std::string& key) { return key.starts_with(stem); }};
-    for (const LockState& state : arena.client().backend->survey(survey, k_patience)) {
+    const ListQuery listing{
+        interest, "lock:", [&stem](const std::string& key) { return key.starts_with(stem); }};
+    for (const LockState& state : arena.client().backend->list(listing, k_patience)) {
       found.push_back(state.key);
     }
     CHECK(found == keys);

@@ -1,13 +1,13 @@
 #include "fuzz/targets.hpp"
 
-#include "backend/common/url.hpp"
-#include "backend/ledger/book.hpp"
+#include "backend/queue/lock_rules.hpp"
+#include "backend/redis/client/settings.hpp"
 #include "backend/redis/keys.hpp"
 #include "backend/redis/script.hpp"
-#include "backend/redis/settings.hpp"
-#include "cli/configuration.hpp"
 #include "cli/handle.hpp"
+#include "cli/options/configuration.hpp"
 #include "naming/name_template.hpp"
+#include "net/url.hpp"
 
 namespace dlock::fuzz {
 
@@ -65,15 +65,16 @@ void check_ancestry(std::string_view input) {
 }
 
 void check_record(std::string_view input) {
-  const std::string text = ledger::Record::decode(input).encode();
-  require(ledger::Record::decode(text).encode() == text, "records survive encoding");
+  const std::string text = queue::Record::decode(input).encode();
+  require(queue::Record::decode(text).encode() == text, "records survive encoding");
   const Claim claim{.key = "key", .owner = new_owner(), .history = 1h};
-  const ledger::Ticket ticket{ledger::Claimant::of(claim, {}), 1};
-  ledger::Book book(claim.key, {decltype(ledger::Snapshot::time)(1000h), text, 1, {ticket}});
-  book.describe();
-  if (const ledger::Ticket& own = *book.ticket_of(claim.owner); !book.obstacles(claim, own).any()) {
-    book.grant(claim, own, nullptr);
-    require(book.hold_of(claim.owner)->token > ledger::Record::decode(text).token, "tokens rise");
+  const queue::Ticket ticket{queue::Claimant::of(claim, {}), 1};
+  queue::LockRules rules(claim.key, {decltype(queue::Snapshot::time)(1000h), text, 1, {ticket}});
+  rules.describe();
+  if (const queue::Ticket& own = *rules.ticket_of(claim.owner);
+      !rules.obstacles(claim, own).any()) {
+    rules.grant(claim, own, nullptr);
+    require(rules.hold_of(claim.owner)->token > queue::Record::decode(text).token, "tokens rise");
   }
 }
 

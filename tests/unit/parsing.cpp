@@ -1,12 +1,12 @@
-#include "backend/common/url.hpp"
-#include "backend/redis/protocol.hpp"
-#include "backend/redis/settings.hpp"
-#include "backend/redis/topology.hpp"
+#include "backend/redis/client/protocol.hpp"
+#include "backend/redis/client/settings.hpp"
+#include "backend/redis/topology/topology.hpp"
 #include "base/choice.hpp"
 #include "fuzz/targets.hpp"
 #include "lock/lock_type.hpp"
 #include "lock/strategy.hpp"
 #include "naming/name_template.hpp"
+#include "net/url.hpp"
 #include "support/catch.hpp"
 
 #include <random>
@@ -125,9 +125,9 @@ TEST_CASE("Redis URLs") {
 }
 
 TEST_CASE("redirects name IPv6 nodes without brackets, and the same host by nothing") {
-  const os::Address asked{"seed", 1};
-  CHECK(redis::parse_node_address("fe80::1:7000", asked) == os::Address{"fe80::1", 7000});
-  CHECK(redis::parse_node_address(":7000", asked) == os::Address{"seed", 7000});
+  const net::Address asked{"seed", 1};
+  CHECK(redis::parse_node_address("fe80::1:7000", asked) == net::Address{"fe80::1", 7000});
+  CHECK(redis::parse_node_address(":7000", asked) == net::Address{"seed", 7000});
   CHECK_FALSE(redis::parse_node_address("seed", asked));
 }
 

@@ -1,5 +1,5 @@
 #include "lock/claim.hpp"
-#include "supervise/policy.hpp"
+#include "supervise/stop_policy.hpp"
 #include "support/catch.hpp"
 
 #include <cmath>

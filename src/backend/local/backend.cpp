@@ -1,10 +1,10 @@
 #include "backend/local/backend.hpp"
 
-#include "backend/common/url.hpp"
-#include "backend/ledger/line.hpp"
-#include "backend/ledger/storage.hpp"
 #include "backend/local/lock_file.hpp"
 #include "backend/local/presence.hpp"
+#include "backend/queue/storage.hpp"
+#include "base/fields.hpp"
+#include "net/url.hpp"
 #include "os/digest.hpp"
 #include "os/files.hpp"
 
@@ -15,9 +15,7 @@ namespace dlock::local {
 
 namespace {
 
-using ledger::LineReader;
-using ledger::LineWriter;
-using ledger::Snapshot;
+using queue::Snapshot;
 
 constexpr std::string_view k_suffix = ".lock";
 constexpr std::string_view k_hashed = "+"; // which percent-encoding never leaves
@@ -49,7 +47,7 @@ struct Page {
   static Page decode(std::string_view text) {
     const auto [top, record] = cut(text, "\n\n");
     const auto lines = split(top, '\n');
-    const LineReader head(lines.front());
+    const FieldReader head(lines.front());
     Page page{head.text("key"),
               head.number("version"),
               head.number("last"),
@@ -57,7 +55,7 @@ struct Page {
               std::string(record.value_or(""))};
     for (const std::string_view line : std::span(lines).subspan(1)) {
       const auto [own, claimant] = cut(line, "\t");
-      const LineReader fields(own);
+      const FieldReader fields(own);
       page.entries.push_back({fields.text("owner"), fields.number("position"),
                               fields.optional_time("expires"), fields.number("unguarded") == 0,
                               std::string(claimant.value_or(""))});
@@ -66,13 +64,13 @@ struct Page {
   }
 
   std::string encode() const {
-    std::string text = LineWriter("page")
+    std::string text = FieldWriter("page")
                            .add("key", key)
                            .add("version", version)
                            .add("last", last_position)
                            .text();
     for (const Entry& entry : entries) {
-      text.append("\n").append(LineWriter("ticket")
+      text.append("\n").append(FieldWriter("ticket")
                                    .add("owner", entry.owner)
                                    .add("position", entry.position)
                                    .add("expires", entry.expires)
@@ -97,7 +95,7 @@ StoreTime store_time() {
   return std::chrono::floor<Duration>(wall_clock());
 }
 
-class LocalStorage final : public ledger::Storage {
+class LocalStorage final : public queue::Storage {
 public:
   explicit LocalStorage(std::string path) : m_path(std::move(path)) {}
 
@@ -121,7 +119,7 @@ public:
       Entry* const entry = page.find(claim.owner);
       if (entry == nullptr) {
         page.entries.push_back({claim.owner, ++page.last_position, store_time() + patience, true,
-                                ledger::Claimant::of(claim, store_time()).encode()});
+                                queue::Claimant::of(claim, store_time()).encode()});
       } else if (entry->expires) {
         entry->expires = std::max(*entry->expires, store_time() + patience);
       }
@@ -131,7 +129,7 @@ public:
     return snapshot_of(std::move(result));
   }
 
-  bool commit(const std::string& key, const Snapshot& base, const ledger::Change& change,
+  bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
               const Deadline& deadline) override {
     const bool committed = edit(key, change.durable, deadline, [&](Page& page) {
       if ((change.record && page.version != base.version) ||
@@ -168,10 +166,10 @@ public:
            });
   }
 
-  void await(std::span<const Claim> claims, const std::vector<ledger::Ticket>& watched,
+  void await(std::span<const Claim> claims, const std::vector<queue::Ticket>& watched,
              const Deadline& deadline) override {
     Strings owners;
-    for (const ledger::Ticket& ticket : watched) {
+    for (const queue::Ticket& ticket : watched) {
       if (ticket.name != k_no_process) {
         owners.push_back(ticket.who.owner);
       }
@@ -261,7 +259,7 @@ private:
     return dead;
   }
 
-  static bool promote(Page& page, const ledger::Change::Promotion& promotion) {
+  static bool promote(Page& page, const queue::Change::Promotion& promotion) {
     const Claim& claim = *promotion.claim;
     Entry* const entry = page.find(claim.owner);
     if (entry == nullptr || entry->position != promotion.ticket->position) {
@@ -278,7 +276,7 @@ private:
     Snapshot snapshot{wall_clock(), std::move(page.record), page.version};
     for (const Entry& entry : page.entries) {
       snapshot.tickets.push_back(
-          {ledger::Claimant::decode(entry.claimant), entry.position,
+          {queue::Claimant::decode(entry.claimant), entry.position,
            entry.expires ? std::optional(*entry.expires - store_time()) : std::nullopt,
            std::string(entry.needs_process ? "" : k_no_process)});
     }
@@ -301,7 +299,7 @@ std::unique_ptr<Backend> open(const StoreOptions& options) {
   if (!path.empty() && (!path.starts_with('/') || path.starts_with("//"))) {
     throw bad_url("write local: for this user's own folder, or local:/DIR with a full path");
   }
-  return ledger::make_backend(std::make_unique<LocalStorage>(std::string(path)));
+  return queue::make_backend(std::make_unique<LocalStorage>(std::string(path)));
 }
 
 } // namespace dlock::local

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/common/store_options.hpp"
+#include "backend/store_options.hpp"
 #include "lock/backend.hpp"
 
 namespace dlock::local {

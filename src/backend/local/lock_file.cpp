@@ -1,6 +1,6 @@
 #include "backend/local/lock_file.hpp"
 
-#include "backend/ledger/line.hpp"
+#include "base/fields.hpp"
 #include "os/signals.hpp"
 
 #include <sys/file.h>
@@ -111,7 +111,7 @@ std::optional<std::string> LockFile::load(bool or_previous) {
   if (header.find_first_not_of('\0') == std::string::npos) {
     return "";
   }
-  const ledger::LineReader line(trim(header));
+  const FieldReader line(trim(header));
   // After a power cut, the header can be on the disk without the text that it points to.
   for (const std::string prefix : {"", "old_"}) {
     m_extent = {line.number(prefix + "at"), line.number(prefix + "size"),
@@ -135,7 +135,7 @@ void LockFile::store(const std::string& text, bool durable) {
   const Extent next{fits_in_front ? k_header_size
                                   : std::max(k_header_size, m_extent.offset + m_extent.size),
                     std::ssize(text), checksum_of(text)};
-  std::string header = ledger::LineWriter(k_format)
+  std::string header = FieldWriter(k_format)
                            .add("at", next.offset)
                            .add("size", next.size)
                            .add("sum", next.checksum)

@@ -1,8 +1,8 @@
 #include "backend/postgres/backend.hpp"
 
-#include "backend/ledger/storage.hpp"
 #include "backend/postgres/session.hpp"
 #include "backend/postgres/statements.hpp"
+#include "backend/queue/storage.hpp"
 #include "base/log.hpp"
 
 #include <set>
@@ -11,7 +11,7 @@ namespace dlock::postgres {
 
 namespace {
 
-using ledger::Snapshot;
+using queue::Snapshot;
 
 constexpr Duration k_polling_interval = 100ms;
 constexpr std::string_view k_undefined_table = "42P01";
@@ -24,7 +24,7 @@ int64_t number(const std::string& text) {
   return to_integer(text).value_or(0);
 }
 
-class PostgresStorage final : public ledger::Storage {
+class PostgresStorage final : public queue::Storage {
 public:
   explicit PostgresStorage(const StoreOptions& options)
       : m_keywords(connection_keywords(options)) {}
@@ -35,7 +35,7 @@ public:
     Snapshot snapshot{decltype(Snapshot::time)(std::chrono::microseconds(number(head[2]))), head[1],
                       number(head[3])};
     for (const Strings& row : std::span(rows).subspan(1)) {
-      ledger::Claimant who = ledger::Claimant::decode(row[1]);
+      queue::Claimant who = queue::Claimant::decode(row[1]);
       who.since = StoreTime(Duration(number(row[2])));
       snapshot.tickets.push_back(
           {std::move(who), number(row[0]), Duration(std::max<int64_t>(number(row[3]), 0))});
@@ -45,13 +45,13 @@ public:
 
   Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) override {
     query(sql::k_enter,
-          {bytea(claim.key), claim.owner, ledger::Claimant::of(claim, {}).encode(),
+          {bytea(claim.key), claim.owner, queue::Claimant::of(claim, {}).encode(),
            cat(patience.count())},
           deadline);
     return read(claim.key, Detail::admission, deadline);
   }
 
-  bool commit(const std::string& key, const Snapshot& base, const ledger::Change& change,
+  bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
               const Deadline& deadline) override {
     if (change.record == "") {
       return !query(sql::k_delete_record, {bytea(key), cat(base.version)}, deadline).empty();
@@ -76,7 +76,7 @@ public:
                 .empty();
   }
 
-  void await(std::span<const Claim> claims, const std::vector<ledger::Ticket>& /*watched*/,
+  void await(std::span<const Claim> claims, const std::vector<queue::Ticket>& /*watched*/,
              const Deadline& deadline) override try {
     const std::string& owner = claims.front().owner;
     if (!m_link) {
@@ -167,7 +167,7 @@ private:
 } // namespace
 
 std::unique_ptr<Backend> open(const StoreOptions& options) {
-  return ledger::make_backend(std::make_unique<PostgresStorage>(options));
+  return queue::make_backend(std::make_unique<PostgresStorage>(options));
 }
 
 } // namespace dlock::postgres

@@ -1,6 +1,6 @@
 #include "backend/postgres/session.hpp"
 
-#include "backend/common/url.hpp"
+#include "net/url.hpp"
 #include "os/host.hpp"
 #include "os/library.hpp"
 
@@ -100,8 +100,8 @@ void resolve_hosts(Keywords& keywords, size_t turn, const Deadline& deadline) {
       if (host.empty() || host.starts_with('/') || host.starts_with('@')) {
         addresses.emplace_back();
       } else {
-        std::ranges::transform(os::resolve({host, 1}, deadline), std::back_inserter(addresses),
-                               &os::SocketAddress::numeric_host);
+        std::ranges::transform(net::resolve({host, 1}, deadline), std::back_inserter(addresses),
+                               &net::SocketAddress::numeric_host);
       }
     } catch (const Error& error) {
       failure = error;
@@ -168,7 +168,7 @@ Keywords connection_keywords(const StoreOptions& options) {
   const std::string& own = keywords["password"];
   keywords["password"] =
       options.choose_password(own.empty() ? std::nullopt : std::optional(own)).value_or("");
-  const TlsOptions& tls = options.tls;
+  const net::TlsOptions& tls = options.tls;
   if (!tls.server_name.empty()) {
     throw Error(
         Fault::usage,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/common/store_options.hpp"
+#include "backend/store_options.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "os/deadline.hpp"

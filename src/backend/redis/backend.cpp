@@ -1,11 +1,11 @@
 #include "backend/redis/backend.hpp"
 
+#include "backend/redis/client/errors.hpp"
 #include "backend/redis/diagnosis.hpp"
-#include "backend/redis/errors.hpp"
 #include "backend/redis/keys.hpp"
 #include "backend/redis/listening.hpp"
+#include "backend/redis/listing.hpp"
 #include "backend/redis/replication.hpp"
-#include "backend/redis/survey.hpp"
 
 #include <unistd.h>
 
@@ -107,16 +107,16 @@ public:
     }
   }
 
-  bool release(const Claim& claim, const Outcome& outcome, const Deadline& deadline) override {
+  bool release(const Claim& claim, const ReleaseReport& report, const Deadline& deadline) override {
     m_waits.erase(claim.key + claim.owner);
     const Reply reply = m_router.run(Request("release", claim)
                                          .with("serial", next_serial())
                                          .with("caller", cat(m_identity, "-", getpid()))
-                                         .with("outcome", std::string(name_of(outcome.ending)))
-                                         .with("status", outcome.exit_status)
-                                         .with("waited", outcome.waited)
-                                         .flag("used_turn", outcome.used_its_turn())
-                                         .flag("tree_killed", outcome.tree_killed),
+                                         .with("outcome", std::string(name_of(report.outcome)))
+                                         .with("status", report.exit_status)
+                                         .with("waited", report.waited)
+                                         .flag("used_turn", report.used_its_turn())
+                                         .flag("tree_killed", report.tree_killed),
                                      deadline);
     return static_cast<bool>(reply["held"]);
   }
@@ -125,8 +125,8 @@ public:
     return read_lock_state(key, m_router.run(Request("inspect", key), deadline, {}, k_large_reply));
   }
 
-  std::vector<LockState> survey(const Survey& survey, Duration patience) override {
-    return survey_locks(m_router, survey, patience);
+  std::vector<LockState> list(const ListQuery& query, Duration patience) override {
+    return list_locks(m_router, query, patience);
   }
 
   LockState revoke(const std::string& key, const Deadline& deadline) override {

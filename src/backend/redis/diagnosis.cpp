@@ -21,7 +21,7 @@ private:
   std::string m_text;
 };
 
-Finding check_version(const Info& info, const os::Address& address) {
+Finding check_version(const Info& info, const net::Address& address) {
   const std::string version = info["redis_version"];
   const auto parts = split(version, '.');
   const std::pair release(to_integer(parts[0]), parts.size() > 1 ? to_integer(parts[1]) : 0);
@@ -54,7 +54,7 @@ Finding check_persistence(const Info& info) {
           "set appendonly yes and appendfsync always"};
 }
 
-Finding check_replicas(Router& router, const Info& info, const os::Address& address) {
+Finding check_replicas(Router& router, const Info& info, const net::Address& address) {
   const auto connected = static_cast<size_t>(to_integer(info["connected_slaves"]).value_or(0));
   const size_t known = router.topology().known_replicas(address);
   if (connected > 0 && router.settings().replicas == 0) {
@@ -96,7 +96,7 @@ void check_rights(std::vector<Finding>& findings, Connection& connection, const 
 std::vector<Finding> diagnose_servers(Router& router, const std::string& prefix,
                                       const Deadline& deadline) {
   std::vector<Finding> findings;
-  for (const os::Address& address : router.topology().primaries(deadline)) {
+  for (const net::Address& address : router.topology().primaries(deadline)) {
     Connection connection = router.dial(address, deadline);
     if (const Info info{connection.call({"INFO"}, deadline)}) {
       findings.insert(findings.end(),

@@ -1,6 +1,6 @@
 #include "backend/redis/replication.hpp"
 
-#include "backend/redis/errors.hpp"
+#include "backend/redis/client/errors.hpp"
 
 namespace dlock::redis {
 
@@ -8,16 +8,16 @@ namespace {
 
 // The replicas that have the write, which are the `acknowledged` furthest ahead, and those still
 // loading their first copy from this primary, for which no job can wait.
-std::set<os::Address> covered_replicas(const std::string& info, size_t acknowledged) {
-  std::set<os::Address> covered;
-  std::multimap<int64_t, os::Address, std::greater<>> by_offset;
+std::set<net::Address> covered_replicas(const std::string& info, size_t acknowledged) {
+  std::set<net::Address> covered;
+  std::multimap<int64_t, net::Address, std::greater<>> by_offset;
   for (const std::string_view line : split(info, '\n')) {
     std::map<std::string_view, std::string_view> fields;
     for (const std::string_view item : split(trim(cut(line, ":").after.value_or("")), ',')) {
       fields[cut(item, "=").before] = cut(item, "=").after.value_or("");
     }
     if (const auto port = to_integer(fields["port"]); port && line.starts_with("slave")) {
-      const os::Address address{std::string(fields["ip"]), static_cast<int>(*port)};
+      const net::Address address{std::string(fields["ip"]), static_cast<int>(*port)};
       if (fields["state"] == "online") {
         by_offset.emplace(to_integer(fields["offset"]).value_or(0), address);
       } else {
@@ -62,7 +62,7 @@ void await_replication(Router& router, Server& server, const Reply& reply,
   }
   Topology& topology = router.topology();
   Connection& connection = server.commands;
-  const os::Address& address = connection.address();
+  const net::Address& address = connection.address();
   const size_t online =
       reply["replicas"] ? count_of(reply["replicas_online"]) : count_by_role(connection, deadline);
   // A primary that is cut off comes to see no replicas, so only an arbiter can write one off.

@@ -1,6 +1,6 @@
 #include "backend/redis/router.hpp"
 
-#include "backend/redis/errors.hpp"
+#include "backend/redis/client/errors.hpp"
 
 #include <utility>
 
@@ -20,7 +20,7 @@ bool lacks_script(const Reply& reply) {
                               to_lower(reply.text).find("evalsha") != std::string::npos);
 }
 
-std::optional<os::Address> redirect_target(const Reply& reply, const os::Address& asked) {
+std::optional<net::Address> redirect_target(const Reply& reply, const net::Address& asked) {
   return reply.is_error() && reply.text.starts_with("MOVED ")
              ? parse_node_address(split(reply.text, ' ').back(), asked)
              : std::nullopt;
@@ -56,7 +56,7 @@ Reply Router::run(const Request& request, const Deadline& deadline, const Sequel
 // Of the error replies, returns only redirects, once noted, and the script's refusals.
 Reply Router::run_on(Server& server, const Request& request, const Deadline& deadline,
                      const Sequel& then, size_t limit) {
-  const os::Address address = server.commands.address();
+  const net::Address address = server.commands.address();
   try {
     Reply reply = evaluate(server, request, deadline, limit);
     if (const auto target = redirect_target(reply, address)) {
@@ -123,7 +123,7 @@ Server& Router::server_for(const std::string& key, const Deadline& deadline) {
   }
   const Addresses candidates = m_topology->candidates(key, deadline);
   for (size_t i = 0;; ++i) {
-    const os::Address& address = candidates[i];
+    const net::Address& address = candidates[i];
     try {
       if (!m_servers.contains(address)) {
         m_servers.emplace(
@@ -144,7 +144,7 @@ Server& Router::server_for(const std::string& key, const Deadline& deadline) {
   }
 }
 
-Connection Router::dial(const os::Address& address, const Deadline& deadline) {
+Connection Router::dial(const net::Address& address, const Deadline& deadline) {
   return m_dialer.dial(address, m_settings.login, deadline);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backend/redis/script.hpp"
-#include "backend/redis/topology.hpp"
+#include "backend/redis/topology/topology.hpp"
 
 #include <functional>
 #include <map>
@@ -42,7 +42,7 @@ public:
   // The server that last answered for the key, if it is still connected.
   Server* connected(const std::string& key);
 
-  Connection dial(const os::Address& address, const Deadline& deadline);
+  Connection dial(const net::Address& address, const Deadline& deadline);
 
   // Whether a connection has failed since the last call of this.
   bool take_breakage();
@@ -56,8 +56,8 @@ private:
   Settings m_settings;
   Dialer m_dialer;
   std::unique_ptr<Topology> m_topology;
-  std::map<os::Address, Server> m_servers;
-  std::map<std::string, os::Address> m_homes;
+  std::map<net::Address, Server> m_servers;
+  std::map<std::string, net::Address> m_homes;
   bool m_broke = false;
   bool m_was_redirected = false;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/redis/protocol.hpp"
+#include "backend/redis/client/protocol.hpp"
 #include "lock/claim.hpp"
 #include "lock/lock_state.hpp"
 

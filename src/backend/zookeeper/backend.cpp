@@ -1,9 +1,9 @@
 #include "backend/zookeeper/backend.hpp"
 
-#include "backend/common/url.hpp"
 #include "backend/zookeeper/names.hpp"
 #include "backend/zookeeper/session.hpp"
 #include "base/log.hpp"
+#include "net/url.hpp"
 
 #include <map>
 #include <utility>
@@ -12,8 +12,8 @@ namespace dlock::zookeeper {
 
 namespace {
 
-using ledger::Snapshot;
-using ledger::Ticket;
+using queue::Snapshot;
+using queue::Ticket;
 using Kind = Step::Kind;
 
 constexpr int k_default_port = 2181;
@@ -21,7 +21,7 @@ constexpr Duration k_idle_session = 10s;
 constexpr Duration k_clock_trust = 1min;
 
 // ROOT/KEY holds the tickets, as in Curator. ROOT/.dlock/KEY is the record.
-class ZooKeeperStorage final : public ledger::Storage {
+class ZooKeeperStorage final : public queue::Storage {
 public:
   ZooKeeperStorage(Ensemble ensemble, std::string root)
       : m_ensemble(std::move(ensemble)), m_root(std::move(root)) {
@@ -56,7 +56,7 @@ public:
       }
     }
     const std::string prefix = cat(lock_path(claim.key), "/", ticket_prefix(claim));
-    const Answer created = create_with_parents(prefix, ledger::Claimant::of(claim, {}).encode(),
+    const Answer created = create_with_parents(prefix, queue::Claimant::of(claim, {}).encode(),
                                                Lifetime::ephemeral_sequential, deadline);
     m_clock = Clock{StoreTime(Duration(created.created_ms)), now()};
     Snapshot snapshot = read(claim.key, Detail::admission, deadline);
@@ -66,7 +66,7 @@ public:
     return snapshot;
   }
 
-  bool commit(const std::string& key, const Snapshot& base, const ledger::Change& change,
+  bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
               const Deadline& deadline) override {
     std::vector<Step> steps;
     if (change.record && (base.version != 0 || !change.record->empty())) {
@@ -226,7 +226,7 @@ private:
       if (node.code != Code::ok) {
         return std::nullopt;
       }
-      ticket.who = ledger::Claimant::decode(node.data);
+      ticket.who = queue::Claimant::decode(node.data);
       ticket.who.since = StoreTime(Duration(node.created_ms));
     }
     return ticket;
@@ -245,7 +245,7 @@ private:
   // A nested run takes its parent's number, so that Curator's waiters stay behind it when the
   // parent has gone. A hold without a process needs a node that outlives the session.
   void add_promotion(std::vector<Step>& steps, const Snapshot& base,
-                     const ledger::Change::Promotion& promotion) {
+                     const queue::Change::Promotion& promotion) {
     const Claim& claim = *promotion.claim;
     const std::string path = ticket_path(claim.key, *promotion.ticket);
     if (claim.has_process && promotion.position == promotion.ticket->position) {
@@ -260,7 +260,7 @@ private:
     steps.push_back(
         {Kind::check, ticket_path(claim.key, *std::ranges::find(base.tickets, promotion.position,
                                                                 &Ticket::position))});
-    steps.push_back({Kind::create, twin, ledger::Claimant::of(claim, {}).encode(), -1,
+    steps.push_back({Kind::create, twin, queue::Claimant::of(claim, {}).encode(), -1,
                      claim.has_process ? Lifetime::ephemeral : Lifetime::persistent});
     steps.push_back({Kind::remove, path});
     m_own[claim.key + claim.owner] = {twin};
@@ -314,7 +314,7 @@ std::unique_ptr<Backend> open(const StoreOptions& options) {
   if (url.user) {
     ensemble.digest = cat(*url.user, ":", options.choose_password(url.password).value_or(""));
   }
-  return ledger::make_backend(
+  return queue::make_backend(
       std::make_unique<ZooKeeperStorage>(std::move(ensemble), std::move(root)));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/ledger/storage.hpp"
+#include "backend/queue/storage.hpp"
 
 // The names of nodes. A ticket's name holds all that admission needs, so one listing reads a queue.
 namespace dlock::zookeeper {
@@ -16,7 +16,7 @@ std::string ticket_prefix(const Claim& claim, std::optional<StoreTime> expires =
 std::string ticket_name(const std::string& prefix, int64_t position);
 
 struct TicketName {
-  ledger::Ticket ticket;
+  queue::Ticket ticket;
   bool has_ancestors = false;
   std::optional<StoreTime> expires;
 };

@@ -152,11 +152,11 @@ Session::Session(const Ensemble& ensemble, Duration timeout, const Deadline& dea
   Strings names;
   Strings addresses;
   std::optional<Error> failure;
-  for (const os::Address& server : ensemble.servers) {
+  for (const net::Address& server : ensemble.servers) {
     names.push_back(server.text());
     try {
       // The library would look the names up itself, with no deadline.
-      for (const os::SocketAddress& address : os::resolve(server, deadline)) {
+      for (const net::SocketAddress& address : net::resolve(server, deadline)) {
         addresses.push_back(cat(address.numeric_host(), ":", server.port));
       }
     } catch (const Error& error) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "net/socket.hpp"
 #include "os/deadline.hpp"
-#include "os/network.hpp"
 
 #include <memory>
 
@@ -32,7 +32,7 @@ struct Step {
 };
 
 struct Ensemble {
-  std::vector<os::Address> servers;
+  std::vector<net::Address> servers;
   std::optional<std::string> digest; // USER:PASSWORD
 };
 

@@ -21,14 +21,14 @@ local function describe_lock(kind)
   local reply = { now = now, holders = list_holders(kind), waiters = list_waiters(), history = {} }
   reply.permits = kind == 'semaphore' and free_permits() + call('zcard', key.permits)
   reply.state = call('hgetall', key.state)
-  for i, text in ipairs(request.surveying and {} or call('lrange', key.history, 0, -1)) do
+  for i, text in ipairs(request.listing and {} or call('lrange', key.history, 0, -1)) do
     reply.history[i] = cjson.decode(text)
   end
   return reply
 end
 
 function operations.inspect()
-  return describe_lock(request.surveying and (stored_kind() or 'none') or require_kind())
+  return describe_lock(request.listing and (stored_kind() or 'none') or require_kind())
 end
 
 local function is_redisson_owner(holder)

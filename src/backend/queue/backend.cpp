@@ -1,0 +1,223 @@
+#include "backend/queue/lock_rules.hpp"
+#include "base/log.hpp"
+#include "lock/retry.hpp"
+#include "os/host.hpp"
+
+#include <map>
+#include <random>
+#include <set>
+#include <utility>
+
+namespace dlock::queue {
+
+namespace {
+
+using Detail = Storage::Detail;
+
+constexpr Duration k_heartbeat = 800ms;
+constexpr Duration k_slowest_heartbeat = 5s;
+constexpr Duration k_heartbeat_slack = 1600ms;
+constexpr Duration k_check_interval = 900ms;
+
+// One in this many new names looks at this many old ones, so old ones go faster than new ones come.
+constexpr unsigned k_sweep_odds = 32;
+constexpr size_t k_sweep_size = 128;
+constexpr Duration k_sweep_time = 100ms;
+
+Grant grant_of(const HoldRecord& hold, Duration validity) {
+  return {hold.token, hold.slot, validity};
+}
+
+class QueueBackend final : public Backend {
+public:
+  explicit QueueBackend(std::unique_ptr<Storage> storage) : m_storage(std::move(storage)) {}
+
+  void before_fork() override { m_storage->before_fork(); }
+
+  Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
+    Progress& progress = m_progress[claim.key + claim.owner];
+    progress.was_held = false;
+    return until_settled(deadline, [&]() -> std::optional<Attempt> {
+      LockRules rules(claim.key,
+                      m_storage->enter(claim, progress.heartbeat + k_heartbeat_slack, deadline));
+      progress.is_new_name = progress.is_new_name || rules.snapshot().version == 0;
+      if (const HoldRecord* const hold = rules.hold_of(claim.owner)) {
+        // Not every store can extend a hold that has no process.
+        const Duration validity = claim.has_process
+                                      ? m_storage->validity(claim)
+                                      : rules.ticket_of(claim.owner)->left.value_or(0ms);
+        return m_storage->extend(claim, deadline)
+                   ? std::optional(grant_of(*hold, std::min(validity, claim.lease)))
+                   : std::nullopt;
+      }
+      const Ticket* const ticket = rules.ticket_of(claim.owner);
+      return ticket != nullptr ? decide(rules, claim, *ticket, if_busy, deadline) : std::nullopt;
+    });
+  }
+
+  void await_change(const Claim& claim, const Deadline& deadline) override {
+    const Progress& progress = m_progress[claim.key + claim.owner];
+    m_storage->await({&claim, 1}, progress.watched, deadline.no_later_than(progress.retry_at));
+  }
+
+  Renewal renew(const Claim& claim, const Deadline& deadline) override {
+    LockRules rules = read(claim.key, deadline);
+    const Standing standing = standing_in(rules, claim);
+    if (standing != Standing::held) {
+      return {standing};
+    }
+    if (rules.hold_of(claim.owner)->note != claim.note) {
+      commit(claim.key, rules, rules.annotate(claim), deadline); // or else at the next renewal
+    }
+    return {m_storage->extend(claim, deadline) ? Standing::held : Standing::lost,
+            m_storage->validity(claim)};
+  }
+
+  Standing check(const Claim& claim, const Deadline& deadline) override {
+    LockRules rules = read(claim.key, deadline);
+    return standing_in(rules, claim);
+  }
+
+  void await_threat(std::span<const Claim> claims, const Deadline& deadline) override {
+    m_storage->await(claims, {}, deadline.within(k_check_interval));
+  }
+
+  bool release(const Claim& claim, const ReleaseReport& report, const Deadline& deadline) override {
+    Progress& progress = m_progress[claim.key + claim.owner];
+    const bool held = until_settled(deadline, [&] {
+      LockRules rules = read(claim.key, deadline);
+      // Remembered for a repeat, which would find the hold gone.
+      progress.was_held = progress.was_held || standing_in(rules, claim) == Standing::held;
+      return commit(claim.key, rules, rules.release(claim, report), deadline)
+                 ? std::optional(progress.was_held)
+                 : std::nullopt;
+    });
+    if (std::exchange(progress.is_new_name, false) &&
+        static_cast<unsigned char>(os::random_bytes(1).front()) % k_sweep_odds == 0) {
+      sweep(deadline.within(k_sweep_time));
+    }
+    return held;
+  }
+
+  LockState inspect(const std::string& key, const Deadline& deadline) override {
+    return read(key, deadline, Detail::all).describe();
+  }
+
+  std::vector<LockState> list(const ListQuery& query, Duration patience) override {
+    Strings keys = m_storage->keys({now() + patience});
+    std::erase_if(keys, std::not_fn(query.wanted));
+    std::vector<LockState> states;
+    for (const std::string& key : std::set(keys.begin(), keys.end())) {
+      LockState state = inspect(key, {now() + patience});
+      if (query.covers(state)) {
+        states.push_back(std::move(state));
+      }
+    }
+    return states;
+  }
+
+  LockState revoke(const std::string& key, const Deadline& deadline) override {
+    return until_settled(deadline, [&] {
+      LockRules rules = read(key, deadline, Detail::all);
+      const LockState before = rules.describe();
+      return commit(key, rules, rules.revoke(), deadline) ? std::optional(before) : std::nullopt;
+    });
+  }
+
+  std::vector<Finding> diagnose(const std::string& /*prefix*/, const Deadline& deadline) override {
+    return m_storage->diagnose(deadline);
+  }
+
+private:
+  struct Progress {
+    Duration heartbeat = k_heartbeat;
+    Instant retry_at;
+    std::vector<Ticket> watched;
+    bool is_new_name = false;
+    bool was_held = false;
+  };
+
+  // Repeats `step` for as long as others change the record under it.
+  template <typename Step>
+  static typename std::invoke_result_t<Step>::value_type until_settled(const Deadline& deadline,
+                                                                       const Step& step) {
+    for (int conflicts = 0; !deadline.passed() || conflicts == 0; ++conflicts) {
+      if (auto result = step()) {
+        return *std::move(result);
+      }
+      os::sleep_until(deadline.within(jittered(Duration(std::min(conflicts, 20)))));
+    }
+    throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
+  }
+
+  static Standing standing_in(LockRules& rules, const Claim& claim) {
+    const HoldRecord* const hold = rules.hold_of(claim.owner);
+    return hold == nullptr ? Standing::lost : hold->revoked ? Standing::revoked : Standing::held;
+  }
+
+  LockRules read(const std::string& key, const Deadline& deadline,
+                 Detail detail = Detail::admission) {
+    return {key, m_storage->read(key, detail, deadline)};
+  }
+
+  bool commit(const std::string& key, const LockRules& rules, const Change& change,
+              const Deadline& deadline) {
+    return m_storage->commit(key, rules.snapshot(), change, deadline);
+  }
+
+  std::optional<Attempt> decide(LockRules& rules, const Claim& claim, const Ticket& ticket,
+                                IfBusy if_busy, const Deadline& deadline) {
+    const auto after = [&](const Change& change, const Attempt& result) {
+      return commit(claim.key, rules, change, deadline) ? std::optional(result) : std::nullopt;
+    };
+    if (rules.is_deduplicated(claim)) {
+      return after(rules.give_up(claim, &Counters::deduplicated), Deduplicated());
+    }
+    const Obstacles obstacles = rules.obstacles(claim, ticket);
+    if (!obstacles.any()) {
+      const Change change = rules.grant(claim, ticket, obstacles.parent);
+      return after(change, grant_of(*rules.hold_of(claim.owner), m_storage->validity(claim)));
+    }
+    const Busy busy = rules.describe_busy(ticket, obstacles);
+    if (if_busy == IfBusy::give_up) {
+      return after(rules.give_up(claim, &Counters::busy), busy);
+    }
+    Progress& progress = m_progress[claim.key + claim.owner];
+    auto [watched, unattended] = rules.what_to_await(obstacles, claim.permits > 0);
+    progress.watched = std::move(watched);
+    // Those far back come less often, so that a long queue does not swamp the store. The ticket was
+    // refreshed for the last interval, so a longer one applies only from the next attempt on.
+    const Duration next = std::clamp<Duration>(busy.place * 25ms, k_heartbeat, k_slowest_heartbeat);
+    const Duration interval = std::min(std::exchange(progress.heartbeat, next), next);
+    progress.retry_at = now() + std::min(busy.holder ? interval : interval / 4, unattended + 1ms);
+    return busy;
+  }
+
+  // These stores expire nothing by themselves.
+  void sweep(const Deadline& deadline) try {
+    Strings sample;
+    std::ranges::sample(m_storage->keys(deadline), std::back_inserter(sample), k_sweep_size,
+                        std::minstd_rand(std::random_device()()));
+    for (const std::string& key : sample) {
+      if (const LockRules rules = read(key, deadline); rules.is_obsolete()) {
+        commit(key, rules, {.record = ""}, deadline);
+      }
+      if (deadline.passed()) {
+        break;
+      }
+    }
+  } catch (const Error& error) {
+    log::detail(cat("stopped clearing out old names: ", error.what()));
+  }
+
+  std::unique_ptr<Storage> m_storage;
+  std::map<std::string, Progress> m_progress;
+};
+
+} // namespace
+
+std::unique_ptr<Backend> make_backend(std::unique_ptr<Storage> storage) {
+  return std::make_unique<QueueBackend>(std::move(storage));
+}
+
+} // namespace dlock::queue

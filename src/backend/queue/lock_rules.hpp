@@ -1,0 +1,55 @@
+#pragma once
+
+#include "backend/queue/admission.hpp"
+
+namespace dlock::queue {
+
+// One name as a snapshot shows it, and the changes that can be made to it. Pure: it contacts
+// nothing.
+class LockRules {
+public:
+  // Holds whose tickets have died are ended here.
+  LockRules(std::string key, Snapshot snapshot);
+
+  const Snapshot& snapshot() const { return m_snapshot; }
+  StoreTime time() const { return m_time; }
+
+  const Ticket* ticket_of(const std::string& owner) const;
+  // Its running hold, if it has one.
+  HoldRecord* hold_of(const std::string& owner);
+
+  // Throws if the claim can never be granted as things stand.
+  Obstacles obstacles(const Claim& claim, const Ticket& ticket) const;
+  bool is_deduplicated(const Claim& claim) const;
+  // The tickets to watch, and how long the first of the obstacles can last unattended.
+  std::pair<std::vector<Ticket>, Duration> what_to_await(const Obstacles& obstacles,
+                                                         bool any_will_do) const;
+  Busy describe_busy(const Ticket& ticket, const Obstacles& obstacles) const;
+  LockState describe() const;
+  bool is_obsolete() const;
+
+  // Each of these edits the rules, and returns the change that makes the store agree.
+  Change grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent);
+  Change give_up(const Claim& claim, int64_t Counters::*reason);
+  Change release(const Claim& claim, const ReleaseReport& report);
+  Change annotate(const Claim& claim);
+  Change revoke();
+
+private:
+  const Ticket* ticket_of(const HoldRecord& hold) const;
+  Queue queue() const;
+  std::vector<Party> holders() const;
+  void remember(const HoldRecord& hold, Outcome outcome, std::optional<int64_t> status,
+                Duration waited);
+  Counters* counters(Duration history);
+  void remove_ticket(const std::string& owner);
+  Change finish(bool record_changed, int64_t permits);
+
+  std::string m_key;
+  Snapshot m_snapshot;
+  StoreTime m_time;
+  Record m_record;
+  Change m_change;
+};
+
+} // namespace dlock::queue

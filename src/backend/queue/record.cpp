@@ -1,0 +1,176 @@
+#include "backend/queue/record.hpp"
+
+#include "base/error.hpp"
+#include "base/fields.hpp"
+
+namespace dlock::queue {
+
+namespace {
+
+constexpr std::string_view k_format = "dlock-1";
+
+FieldWriter write_claimant(std::string_view tag, const Claimant& who) {
+  return FieldWriter(tag)
+      .add("owner", who.owner)
+      .add("type", who.type)
+      .add("ancestors", join(who.ancestors, ","))
+      .add("host", who.host)
+      .add("pid", who.pid)
+      .add("command", who.command)
+      .add("since", who.since);
+}
+
+Claimant read_claimant(const FieldReader& line) {
+  return {line.text("owner"), line.text("type"),  parse_ancestry(line.text("ancestors")),
+          line.text("host"),  line.number("pid"), line.text("command"),
+          line.time("since")};
+}
+
+std::string write_hold(const HoldRecord& hold) {
+  return write_claimant("hold", hold.who)
+      .add("position", hold.position)
+      .add("root", hold.root)
+      .add("shared", hold.shared ? 1 : 0)
+      .add("token", hold.token)
+      .add("slot", hold.slot)
+      .add("permits", hold.permits)
+      .add("kept_until", hold.kept_until)
+      .add("history", hold.history)
+      .add("note", hold.note)
+      .add("finished", hold.finished ? 1 : 0)
+      .add("revoked", hold.revoked ? 1 : 0)
+      .text();
+}
+
+HoldRecord read_hold(const FieldReader& line) {
+  return {.who = read_claimant(line),
+          .position = line.number("position"),
+          .root = line.text("root"),
+          .shared = line.number("shared") != 0,
+          .token = line.number("token"),
+          .slot = line.optional_number("slot"),
+          .permits = line.number("permits"),
+          .kept_until = line.time("kept_until"),
+          .history = line.span("history"),
+          .note = line.text("note"),
+          .finished = line.number("finished") != 0,
+          .revoked = line.number("revoked") != 0};
+}
+
+Record read_head(const FieldReader& line) {
+  return {.token = line.number("token"),
+          .permanent = line.number("permanent") != 0,
+          .needed_until = line.time("needed_until"),
+          .dedupe_until = line.time("dedupe_until"),
+          .history_until = line.time("history_until"),
+          .counters = {.acquired = line.number("acquired"),
+                       .busy = line.number("busy"),
+                       .deduplicated = line.number("deduplicated"),
+                       .finished = line.number("finished"),
+                       .failed = line.number("failed"),
+                       .lost = line.number("lost"),
+                       .waited = line.span("waited"),
+                       .held = line.span("held"),
+                       .last_success = line.optional_time("last_success")}};
+}
+
+} // namespace
+
+Claimant Claimant::of(const Claim& claim, StoreTime time) {
+  return {claim.owner,
+          std::string(claim.type.name),
+          claim.ancestors,
+          claim.host,
+          claim.pid,
+          claim.command,
+          time};
+}
+
+std::string Claimant::encode() const {
+  return write_claimant("claim", *this).text();
+}
+
+Claimant Claimant::decode(std::string_view line) {
+  return read_claimant(FieldReader(line));
+}
+
+Party Claimant::as_party() const {
+  return {.owner = owner,
+          .type = type,
+          .host = host,
+          .pid = pid,
+          .command = command,
+          .since = is_owner(owner) ? std::optional(since) : std::nullopt};
+}
+
+Record Record::decode(std::string_view text) {
+  const auto lines = split(text, '\n');
+  const FieldReader head(lines.front());
+  if (!text.empty() && head.tag() != k_format) {
+    throw Error(Fault::unsuitable,
+                cat("the store has a record in the format ", quote(head.tag()), ", not ", k_format,
+                    "; upgrade dlock, or choose another name"));
+  }
+  Record record = read_head(head);
+  for (const std::string_view line : lines) {
+    if (cut(line, " ").before == "hold") {
+      record.holds.push_back(read_hold(FieldReader(line)));
+    } else if (line.starts_with("run ")) {
+      record.runs.emplace_back(line);
+    }
+  }
+  return record;
+}
+
+std::string Record::encode() const {
+  std::string text = FieldWriter(k_format)
+                         .add("token", token)
+                         .add("permanent", permanent ? 1 : 0)
+                         .add("needed_until", needed_until)
+                         .add("dedupe_until", dedupe_until)
+                         .add("history_until", history_until)
+                         .add("acquired", counters.acquired)
+                         .add("busy", counters.busy)
+                         .add("deduplicated", counters.deduplicated)
+                         .add("finished", counters.finished)
+                         .add("failed", counters.failed)
+                         .add("lost", counters.lost)
+                         .add("waited", counters.waited)
+                         .add("held", counters.held)
+                         .add("last_success", counters.last_success)
+                         .text();
+  for (const HoldRecord& hold : holds) {
+    text.append("\n").append(write_hold(hold));
+  }
+  for (const std::string& run : runs) {
+    text.append("\n").append(run);
+  }
+  return text;
+}
+
+void Record::add_run(const PastRun& run) {
+  runs.insert(runs.begin(), FieldWriter("run")
+                                .add("started", run.started)
+                                .add("host", run.host)
+                                .add("command", run.command)
+                                .add("waited", run.waited)
+                                .add("held", run.held)
+                                .add("outcome", run.outcome)
+                                .add("status", run.exit_status)
+                                .add("token", run.token)
+                                .text());
+  runs.resize(std::min(runs.size(), k_runs_remembered));
+}
+
+std::vector<PastRun> Record::history() const {
+  std::vector<PastRun> past;
+  for (const std::string& run : runs) {
+    const FieldReader line(run);
+    past.push_back({line.time("started"), line.text("host"), line.text("command"),
+                    line.span("waited"), line.span("held"), line.text("outcome"),
+                    line.optional_number("status"), line.number("token")});
+  }
+  return past;
+}
+
+} // namespace dlock::queue

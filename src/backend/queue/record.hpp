@@ -1,0 +1,62 @@
+#pragma once
+
+#include "lock/claim.hpp"
+#include "lock/lock_state.hpp"
+
+namespace dlock::queue {
+
+// Who makes a claim, and for what.
+struct Claimant {
+  std::string owner;
+  std::string type;
+  Strings ancestors;
+  std::string host;
+  int64_t pid = 0;
+  std::string command;
+  StoreTime since; // of the wait, or of the hold
+
+  static Claimant of(const Claim& claim, StoreTime time);
+
+  std::string encode() const;
+  static Claimant decode(std::string_view line);
+
+  bool reads() const { return type == "read"; }
+  Party as_party() const;
+};
+
+// A granted claim. It counts while its ticket lives, and until its minimum hold has passed.
+struct HoldRecord {
+  Claimant who;
+  int64_t position = 0; // of its ticket
+  std::string root;     // the outermost of the nested runs that share this grant
+  bool shared = false;  // whether that one is a reader
+  int64_t token = 0;
+  std::optional<int64_t> slot;
+  int64_t permits = 0;
+  StoreTime kept_until;
+  Duration history{};
+  std::string note;
+  bool finished = false;
+  bool revoked = false;
+};
+
+// The little state that a name has beside its tickets.
+struct Record {
+  std::vector<HoldRecord> holds;
+  int64_t token = 0;
+  bool permanent = false; // it has been a fenced lock
+  StoreTime needed_until;
+  StoreTime dedupe_until;
+  StoreTime history_until;
+  Counters counters;
+  Strings runs; // newest first, and read only for display
+
+  // Empty text is the record of a name that was never used. Throws an Error for a later format.
+  static Record decode(std::string_view text);
+  std::string encode() const;
+
+  void add_run(const PastRun& run);
+  std::vector<PastRun> history() const;
+};
+
+} // namespace dlock::queue

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "backend/queue/record.hpp"
+#include "lock/backend.hpp"
+
+// Stores that keep, for each name, an ordered list of live claims and one small record. The rules
+// are written once, here; a Storage supplies only storage, liveness and wake-up.
+namespace dlock::queue {
+
+// A live claim, whether it waits or holds.
+struct Ticket {
+  Claimant who;         // where reading is costly, only what admission needs unless asked for all
+  int64_t position = 0; // rises with arrival
+  std::optional<Duration> left;
+  std::string name; // the storage's own
+};
+
+struct Snapshot {
+  std::chrono::sys_time<std::chrono::microseconds> time;
+  std::string record;
+  int64_t version = 0;         // 0 for no record
+  std::vector<Ticket> tickets; // by position, and not older than the record
+};
+
+// What happens together, and only if the record is still that of the snapshot.
+struct Change {
+  // Turns the claim's ticket into a holder's. The change fails if that ticket is gone.
+  struct Promotion {
+    const Claim* claim;
+    const Ticket* ticket;
+    int64_t position; // its own, or that of the run around it
+  };
+
+  std::optional<std::string> record; // empty text deletes it; without one, nothing is compared
+  bool durable = false;              // it must survive a power cut
+  std::optional<Promotion> promotion;
+  Strings removed; // owners whose tickets go
+  Strings woken;
+};
+
+// The calls behave as Backend's do, as to deadlines, errors and repeats.
+class Storage {
+public:
+  enum class Detail { admission, all };
+
+  virtual ~Storage() = default;
+
+  virtual void before_fork() {}
+
+  // A ticket that is missing from a snapshot is dead for good.
+  virtual Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) = 0;
+
+  // Sees to it that the claim has a ticket, then reads. A waiter's ticket may die unless this is
+  // called again within `patience`.
+  virtual Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) = 0;
+
+  // False if the snapshot is out of date.
+  virtual bool commit(const std::string& key, const Snapshot& base, const Change& change,
+                      const Deadline& deadline) = 0;
+
+  // Keeps a holder's ticket alive. False if it is gone.
+  virtual bool extend(const Claim& claim, const Deadline& deadline) = 0;
+
+  // How long a promotion or an extension can be relied on.
+  virtual Duration validity(const Claim& claim) const { return claim.lease; }
+
+  // Returns when one of the claims is woken, or one of the `watched` tickets of the first may have
+  // died. Never throws an Error.
+  virtual void await(std::span<const Claim> claims, const std::vector<Ticket>& watched,
+                     const Deadline& deadline) = 0;
+
+  // Every key that may have a record or a ticket.
+  virtual Strings keys(const Deadline& deadline) = 0;
+
+  virtual std::vector<Finding> diagnose(const Deadline& deadline) = 0;
+};
+
+std::unique_ptr<Backend> make_backend(std::unique_ptr<Storage> storage);
+
+} // namespace dlock::queue

@@ -1,0 +1,98 @@
+#include "backend/redis/client/errors.hpp"
+
+#include "base/text.hpp"
+
+#include <array>
+
+namespace dlock::redis {
+
+namespace {
+
+struct KnownReply {
+  std::string_view sign;
+  Fault fault;
+  std::string_view cure;
+  std::string_view meaning{}; // shown in place of a reply that would puzzle
+};
+
+constexpr std::string_view k_give_password = "give it with --password-file or DLOCK_PASSWORD";
+constexpr std::string_view k_grant = "grant that right: dlock-stores(7) has the ACL line";
+constexpr std::string_view k_later = "try again later";
+
+// Signs are searched anywhere, because errors from inside a script come wrapped.
+constexpr auto k_known_replies = std::to_array<KnownReply>({
+    {"NOAUTH", Fault::denied, k_give_password, "a password is required"},
+    {"unauthenticated", Fault::denied, k_give_password, "a password is required"},
+    {"NOPERM", Fault::denied, k_grant},
+    {"user executing the script", Fault::denied, k_grant},
+    {"ACL failure", Fault::denied, k_grant},
+    {"DENIED", Fault::denied, "set a password on it", "it is in protected mode"},
+    {"CROSSSLOT", Fault::unsuitable, "use no braces, or one pair with text between",
+     "the braces in the lock's name would split its keys across cluster slots"},
+    {"READONLY", Fault::unavailable, "point --url at the primary"},
+    {"WAIT cannot be used with", Fault::transient, k_later, "it has just become a replica"},
+    {"OOM ", Fault::unavailable, "free memory on it, or raise maxmemory"},
+    {"MISCONF", Fault::unavailable, "see its log"},
+    {"NOREPLICAS", Fault::unavailable, "bring its replicas back"},
+    {"max number of clients", Fault::transient, "raise maxclients"},
+    {"LOADING", Fault::transient, k_later},
+    {"TRYAGAIN", Fault::transient, k_later},
+    {"ASK ", Fault::transient, k_later, "the lock's slot is being migrated"},
+    {"CLUSTERDOWN", Fault::transient, k_later},
+    {"MASTERDOWN", Fault::transient, k_later},
+    {"UNBLOCKED", Fault::transient, k_later},
+    {"BUSY ", Fault::transient, k_later},
+    {"unknown command", Fault::unsuitable,
+     "dlock needs EVAL, from Redis 6.2 or later; for a Sentinel, use redis+sentinel://"},
+});
+
+const KnownReply* recognise(const std::string& reply) {
+  const auto* known = std::ranges::find_if(k_known_replies, [&reply](const KnownReply& row) {
+    return reply.find(row.sign) != std::string::npos;
+  });
+  return known != k_known_replies.end() ? known : nullptr;
+}
+
+} // namespace
+
+Error connection_error(const net::Address& address, const Error& cause) {
+  const bool has_cure = std::string_view(cause.what()).find("; ") != std::string_view::npos;
+  return {cause.fault(),
+          cat("cannot ", cause.is_outage() ? "reach" : "use", " Redis at ", address.text(), ": ",
+              cause.what(), has_cure ? "" : "; choose the store with --url or DLOCK_URL")};
+}
+
+Error login_error(const net::Address& address, const std::string& command,
+                  const std::string& reply) {
+  const std::string server = "Redis at " + address.text();
+  const KnownReply* const known = recognise(reply);
+  if (known != nullptr && known->fault != Fault::unsuitable) {
+    return reply_error(address, std::string(known->sign) +
+                                    (known->meaning.empty() ? " for " + command : ""));
+  }
+  if (command == "SELECT") {
+    return {Fault::unsuitable, server + " has no such database; a cluster has only database 0"};
+  }
+  if (reply.find("without any password configured") != std::string::npos) {
+    return {Fault::denied, server + " has no password, but one was given; remove it"};
+  }
+  return {Fault::denied, server + " refused the user name or password; check both"};
+}
+
+Error reply_error(const net::Address& address, const std::string& reply) {
+  constexpr size_t k_longest = 200;
+  const KnownReply* const known = recognise(reply);
+  // Redis quotes the arguments of a command that it does not know.
+  const std::string_view said = known != nullptr && !known->meaning.empty()
+                                    ? known->meaning
+                                    : cut(reply, ", with args").before.substr(0, k_longest);
+  return {known != nullptr ? known->fault : Fault::unsuitable,
+          cat("Redis at ", address.text(), " refused: ", said, "; ",
+              known != nullptr ? known->cure : "run dlock doctor")};
+}
+
+Error foreign_reply_error(const net::Address& address) {
+  return connection_error(address, {Fault::unsuitable, "what answers there is not Redis"});
+}
+
+} // namespace dlock::redis

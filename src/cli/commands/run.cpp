@@ -1,0 +1,27 @@
+#include "cli/output/print.hpp"
+#include "cli/planning.hpp"
+#include "supervise/front.hpp"
+#include "supervise/guardian.hpp"
+
+namespace dlock::cli {
+
+Exit execute_run(const Settings& settings) {
+  const auto text = settings.text("command");
+  naming::Job job{.words = settings.operands(), .is_shell_text = text.has_value()};
+  if (text) {
+    job.words.insert(job.words.begin(), *text);
+  }
+  if (job.words.empty() && !settings.flag("dry-run")) {
+    throw Error(Fault::usage, "there is no command to run; write dlock --name NAME -- COMMAND, or "
+                              "see dlock --help");
+  }
+  Locking locking(settings, job);
+  if (settings.flag("dry-run")) {
+    print(locking.describe());
+    return {};
+  }
+  locking.plan.command = text ? shell_command(*text, settings.operands()) : std::move(job.words);
+  return conclude(run_front(locking.plan, settings.argv(), guard_command), locking.busy_code);
+}
+
+} // namespace dlock::cli

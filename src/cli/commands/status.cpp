@@ -1,0 +1,77 @@
+#include "cli/output/json.hpp"
+#include "cli/output/print.hpp"
+#include "cli/output/table.hpp"
+#include "cli/store.hpp"
+
+namespace dlock::cli {
+
+namespace {
+
+std::string headline(const LockState& state) {
+  const bool held = !state.holders.empty();
+  std::string line = cat(paint(printable(state.key), Colour::bold), " is ",
+                         held ? paint("held", Colour::yellow) : paint("free", Colour::green));
+  if (state.permits) {
+    line += cat(", a semaphore of ", *state.permits);
+  }
+  if (state.dedupe_left) {
+    line += cat("; --dedupe skips it for another ", rounded_duration(*state.dedupe_left));
+  }
+  return line + "\n";
+}
+
+Table::Cell role_of(const Party& holder) {
+  if (holder.revoked) {
+    return {"revoked", Colour::red};
+  }
+  return {holder.finished ? "min-hold"
+          : holder.slot   ? cat("slot ", *holder.slot)
+                          : "holds",
+          Colour::yellow};
+}
+
+std::string parties(const LockState& state) {
+  using enum Table::Kind;
+  Table table({{"ROLE", word},
+               {"TYPE", word},
+               {"WHO"},
+               {"COMMAND"},
+               {"FOR", number},
+               {"LEASE", number},
+               {"TOKEN", number}});
+  std::string notes;
+  const auto add = [&](const Table::Cell& role, const Party& party) {
+    table.add({role, party.type, whereabouts(party), party.command, age_of(party, state.time),
+               lease_of(party), party.token ? cat(*party.token) : ""});
+    notes += party.note.empty()
+                 ? ""
+                 : printable(cat(whereabouts(party), " stays for its ", party.note)) + "\n";
+  };
+  for (const Party& holder : state.holders) {
+    add(role_of(holder), holder);
+  }
+  for (const Party& waiter : state.waiters) {
+    add({"waits"}, waiter);
+  }
+  return table.render() + notes;
+}
+
+} // namespace
+
+Exit execute_status(const Settings& settings) {
+  const std::string key = key_for(settings, settings.operands().front(), {});
+  const ChosenStore store(settings);
+  const LockState state = store.inspect(key);
+  // Only the flag: `quiet` in a configuration file is about logging.
+  if (!settings.all("quiet").empty()) {
+    return {state.holders.empty() ? 1 : 0};
+  }
+  if (settings.flag("json")) {
+    print(json_line(to_json(state)));
+  } else {
+    print(headline(state) + (state.holders.empty() && state.waiters.empty() ? "" : parties(state)));
+  }
+  return {};
+}
+
+} // namespace dlock::cli

@@ -1,0 +1,99 @@
+#include "cli/options/help.hpp"
+
+#include "backend/registry.hpp"
+#include "cli/output/print.hpp"
+
+namespace dlock::cli {
+
+namespace {
+
+constexpr std::string_view k_run_usage =
+    R"(Usage: dlock [run] --name TEMPLATE [OPTION...] [--] COMMAND [ARG...]
+       dlock [run] --name TEMPLATE [OPTION...] -c 'SHELL TEXT' [ARG...]
+       dlock SUBCOMMAND [--help] ...
+
+Takes a distributed lock, runs the command while renewing the lease, releases
+the lock, and exits with the command's status.
+)";
+
+constexpr std::string_view k_run_closing = R"(
+Names:
+  <0> <1> <@>      the command, an argument, all arguments
+  <--id> <1.a.b>   an option's value, a path into JSON
+  <env:VAR> <host> <user> <cwd> <date> <date:%Y%m%d%H>
+  <env:VAR:-main>  a default;  <0|basename> <@|hash> <1|lower>  filters
+
+Durations: 500ms, 1.5s, 2m, 1h30m, 7d; a bare number is seconds.
+
+Exit status: the command's, or 0 skipped, 64 usage, 69 store unavailable,
+  75 busy, 76 lock lost, 77 access refused, 124 --max-runtime, 125 dlock failed,
+  126 cannot run, 127 not found.
+
+Examples:
+  dlock --name "job:<1>" --strategy fail-fast -- ./cron.sh
+  dlock -n backup --strategy skip-fast --min-hold 50s -- ./backup.sh
+  dlock -n "deploy:<env:STAGE>" -t fair -w 10m -c 'make && make deploy'
+  dlock -n gpu --permits 4 -w 1h -c './train.sh --gpu "$DLOCK_SLOT"'
+
+Manual: man dlock
+)";
+
+std::string entry(const std::string& term, const std::string& text, size_t column) {
+  constexpr size_t k_width = 80;
+  const std::string head = "  " + term;
+  const std::string gap = head.size() + 2 <= column ? std::string(column - head.size(), ' ')
+                                                    : "\n" + std::string(column, ' ');
+  return cat(head, gap, wrap(text, column, k_width), "\n");
+}
+
+std::string describe(const Option& option) {
+  constexpr size_t k_column = 29;
+  return entry(cat(option.letter != 0 ? cat("-", option.letter, ", ") : "    ", "--", option.name,
+                   option.value.empty() ? "" : " ", option.value),
+               cat(option.help,
+                   option.choices != nullptr ? ": " + join(option.choices(), ", ") : "",
+                   option.variable.empty() ? "" : cat(" [", option.variable, "]")),
+               k_column);
+}
+
+} // namespace
+
+std::string help_text(const Subcommand& subcommand) {
+  const bool is_run = subcommand.takes_command();
+  std::string text =
+      is_run
+          ? std::string(k_run_usage)
+          : cat(trim(cat("Usage: dlock ", subcommand.name, " [OPTION...] ", subcommand.operands)),
+                "\n\n", subcommand.summary, ".\n");
+  std::string_view group;
+  for (const Option& option : all_options()) {
+    if ((option.uses & subcommand.use) != 0) {
+      text += option.group == group ? "" : cat("\n", option.group, ":\n");
+      text += describe(option);
+      group = option.group;
+    }
+  }
+  if (!is_run) {
+    return text;
+  }
+  text += "\nSubcommands:\n";
+  for (const Subcommand& other : all_subcommands()) {
+    constexpr size_t k_column = 14;
+    text += other.summary.empty()
+                ? ""
+                : entry(std::string(other.name), std::string(other.summary), k_column);
+  }
+  return cat(text, k_run_closing);
+}
+
+std::string version_text() {
+  Strings names;
+  for (const Store& store : stores()) {
+    if (store.open != nullptr) {
+      names.emplace_back(store.name);
+    }
+  }
+  return cat("dlock ", DLOCK_VERSION, "\nstores: ", join(names, ", "), "\n");
+}
+
+} // namespace dlock::cli

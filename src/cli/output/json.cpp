@@ -1,0 +1,45 @@
+#include "cli/output/json.hpp"
+
+#include "os/clock.hpp"
+
+namespace dlock::cli {
+
+Json to_json(StoreTime time) {
+  const std::string thousandths = std::to_string(1000 + time.time_since_epoch().count() % 1000);
+  return os::format_utc(time, "%Y-%m-%dT%H:%M:%S." + thousandths.substr(1) + "Z");
+}
+
+Json to_json(const std::vector<Party>& parties) {
+  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json list = Json::array();
+  for (const Party& party : parties) {
+    list.push_back({{"owner", party.owner},
+                    {"type", party.type},
+                    {"host", known(party.host)},
+                    {"pid", party.pid == 0 ? Json() : Json(party.pid)},
+                    {"command", known(party.command)},
+                    {"since", to_json(party.since)},
+                    {"lease_left_ms", to_json(party.lease_left)},
+                    {"token", to_json(party.token)},
+                    {"slot", to_json(party.slot)},
+                    {"finished", party.finished},
+                    {"revoked", party.revoked},
+                    {"note", known(party.note)}});
+  }
+  return list;
+}
+
+Json to_json(const LockState& state) {
+  return {{"key", state.key},
+          {"held", !state.holders.empty()},
+          {"holders", to_json(state.holders)},
+          {"waiters", to_json(state.waiters)},
+          {"permits", to_json(state.permits)},
+          {"dedupe_left_ms", to_json(state.dedupe_left)}};
+}
+
+std::string json_line(const Json& value) {
+  return value.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+} // namespace dlock::cli

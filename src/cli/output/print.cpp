@@ -1,0 +1,36 @@
+#include "cli/output/print.hpp"
+
+#include "base/error.hpp"
+#include "os/files.hpp"
+
+#include <unistd.h>
+
+namespace dlock::cli {
+
+void print(std::string_view text) {
+  if (!os::write_all(STDOUT_FILENO, text)) {
+    throw system_error("cannot write to stdout");
+  }
+}
+
+std::string as_shell_output(std::string_view text) {
+  return cat("printf %s ", shell_word(text), "; exit\n");
+}
+
+std::string wrap(std::string_view text, size_t column, size_t width) {
+  std::string wrapped;
+  size_t used = column;
+  for (const std::string_view word : split(text, ' ')) {
+    const size_t length = display_width(word);
+    if (!wrapped.empty()) {
+      const bool fits = used + 1 + length <= width;
+      wrapped += fits ? " " : "\n" + std::string(column, ' ');
+      used = fits ? used + 1 : column;
+    }
+    wrapped += word;
+    used += length;
+  }
+  return wrapped;
+}
+
+} // namespace dlock::cli

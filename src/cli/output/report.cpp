@@ -1,0 +1,61 @@
+#include "cli/output/report.hpp"
+
+#include "base/log.hpp"
+#include "cli/exit_status.hpp"
+#include "cli/output/json.hpp"
+#include "os/descriptor.hpp"
+#include "os/files.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+
+namespace dlock::cli {
+
+namespace {
+
+Json describe_run(const RunResult& result, const std::vector<Claim>& claims, int busy_code) {
+  const RunFacts& facts = result.facts;
+  const Claim& first = claims.front();
+  Json keys = Json::array();
+  for (const Claim& claim : claims) {
+    keys.push_back(claim.key);
+  }
+  return {{"time", to_json(std::chrono::floor<Duration>(std::chrono::system_clock::now()))},
+          {"outcome", name_of(facts.outcome)},
+          {"exit_status", exit_for(facts, busy_code).shell_status()},
+          {"key", first.key},
+          {"keys", keys},
+          {"type", first.type.name},
+          {"host", first.host},
+          {"pid", first.pid},
+          {"command", first.command},
+          {"token", to_json(facts.token)},
+          {"wait_ms", to_json(facts.waited)},
+          {"run_ms", to_json(facts.ran)},
+          {"message", result.message}};
+}
+
+} // namespace
+
+std::function<void(const RunResult&)> open_report(const std::string& path,
+                                                  const std::vector<Claim>& claims, int busy_code) {
+  // O_NONBLOCK: a named pipe without a reader fails instead of hanging.
+  const auto file = std::make_shared<os::Fd>(
+      open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0666));
+  if (!*file) {
+    const std::string problem = errno_text(errno);
+    throw Error(Fault::usage, cat("--report: cannot open ", quote(path), ": ", problem,
+                                  "; choose a file that this user may write"));
+  }
+  fcntl(file->get(), F_SETFL, O_APPEND);
+  return [file, path, claims, busy_code](const RunResult& result) {
+    // One write in append mode, so that concurrent runs never mix their lines.
+    if (!os::write_all(file->get(), json_line(describe_run(result, claims, busy_code)))) {
+      const std::string problem = errno_text(errno);
+      log::error(cat("cannot write to ", quote(path), ": ", problem));
+    }
+  };
+}
+
+} // namespace dlock::cli

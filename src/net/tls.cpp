@@ -1,0 +1,217 @@
+#include "net/tls.hpp"
+
+#include "base/error.hpp"
+#include "os/library.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace dlock::net {
+
+namespace {
+
+struct OpenSsl {
+  os::Library library{cat("libssl.so.", OPENSSL_SHLIB_VERSION), "libssl3"};
+  DLOCK_IMPORT(BIO_new);
+  DLOCK_IMPORT(BIO_read);
+  DLOCK_IMPORT(BIO_s_mem);
+  DLOCK_IMPORT(BIO_write);
+  DLOCK_IMPORT(ERR_clear_error);
+  DLOCK_IMPORT(ERR_peek_error);
+  DLOCK_IMPORT(ERR_reason_error_string);
+  DLOCK_IMPORT(SSL_CTX_check_private_key);
+  DLOCK_IMPORT(SSL_CTX_ctrl);
+  DLOCK_IMPORT(SSL_CTX_free);
+  DLOCK_IMPORT(SSL_CTX_load_verify_file);
+  DLOCK_IMPORT(SSL_CTX_new);
+  DLOCK_IMPORT(SSL_CTX_set_default_passwd_cb);
+  DLOCK_IMPORT(SSL_CTX_set_default_verify_dir);
+  DLOCK_IMPORT(SSL_CTX_set_default_verify_file);
+  DLOCK_IMPORT(SSL_CTX_set_verify);
+  DLOCK_IMPORT(SSL_CTX_use_PrivateKey_file);
+  DLOCK_IMPORT(SSL_CTX_use_certificate_chain_file);
+  DLOCK_IMPORT(SSL_connect);
+  DLOCK_IMPORT(SSL_ctrl);
+  DLOCK_IMPORT(SSL_free);
+  DLOCK_IMPORT(SSL_get0_peer_certificate);
+  DLOCK_IMPORT(SSL_get_error);
+  DLOCK_IMPORT(SSL_get_rbio);
+  DLOCK_IMPORT(SSL_get_verify_result);
+  DLOCK_IMPORT(SSL_get_wbio);
+  DLOCK_IMPORT(SSL_new);
+  DLOCK_IMPORT(SSL_read);
+  DLOCK_IMPORT(SSL_set_bio);
+  DLOCK_IMPORT(SSL_write);
+  DLOCK_IMPORT(TLS_client_method);
+  DLOCK_IMPORT(X509_check_host);
+  DLOCK_IMPORT(X509_check_ip_asc);
+  DLOCK_IMPORT(X509_verify_cert_error_string);
+};
+
+const OpenSsl& openssl() {
+  static const OpenSsl functions;
+  return functions;
+}
+
+std::string last_problem() {
+  const auto code = openssl().ERR_peek_error();
+  if (ERR_SYSTEM_ERROR(code)) {
+    return errno_text(ERR_GET_REASON(code));
+  }
+  const char* const text = openssl().ERR_reason_error_string(code);
+  return text != nullptr ? text : "unknown TLS error";
+}
+
+void require_file(int result, const char* option, const std::string& path) {
+  if (result != 1) {
+    throw Error(Fault::usage, cat(option, " ", quote(path), ": ", last_problem(),
+                                  "; it must be a readable PEM file without a passphrase"));
+  }
+}
+
+bool is_ip_address(const std::string& host) {
+  return host.find(':') != std::string::npos ||
+         host.find_first_not_of("0123456789.") == std::string::npos;
+}
+
+} // namespace
+
+TlsContext::TlsContext(const TlsOptions& options)
+    : m_context(openssl().SSL_CTX_new(openssl().TLS_client_method()), openssl().SSL_CTX_free),
+      m_has_all_trust(!options.ca.empty()) {
+  const OpenSsl& ssl = openssl();
+  if (!m_context) {
+    throw Error(Fault::internal, "cannot set up TLS: " + last_problem());
+  }
+  ssl.SSL_CTX_set_verify(get(), SSL_VERIFY_PEER, nullptr);
+  if (ssl.SSL_CTX_ctrl(get(), SSL_CTRL_GET_MIN_PROTO_VERSION, 0, nullptr) < TLS1_2_VERSION) {
+    ssl.SSL_CTX_ctrl(get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
+  }
+  if (options.ca.empty()) {
+    ssl.SSL_CTX_set_default_verify_dir(get());
+  } else {
+    require_file(ssl.SSL_CTX_load_verify_file(get(), options.ca.c_str()), "--tls-ca", options.ca);
+  }
+  if (!options.certificate.empty()) {
+    const std::string& key = options.key.empty() ? options.certificate : options.key;
+    // OpenSSL would otherwise ask for a passphrase on the job's terminal.
+    ssl.SSL_CTX_set_default_passwd_cb(get(), [](char*, int, int, void*) { return -1; });
+    require_file(ssl.SSL_CTX_use_certificate_chain_file(get(), options.certificate.c_str()),
+                 "--tls-cert", options.certificate);
+    require_file(ssl.SSL_CTX_use_PrivateKey_file(get(), key.c_str(), SSL_FILETYPE_PEM), "--tls-key",
+                 key);
+    require_file(ssl.SSL_CTX_check_private_key(get()), "--tls-key", key);
+  }
+}
+
+bool TlsContext::widen_trust() {
+  return !std::exchange(m_has_all_trust, true) &&
+         openssl().SSL_CTX_set_default_verify_file(get()) == 1;
+}
+
+TlsSession::TlsSession(const TlsContext& context, Strings names)
+    : m_ssl(openssl().SSL_new(context.get()), openssl().SSL_free), m_names(std::move(names)) {
+  const OpenSsl& ssl = openssl();
+  if (!m_ssl) {
+    throw Error(Fault::internal, "cannot set up TLS: " + last_problem());
+  }
+  ssl.SSL_set_bio(m_ssl.get(), ssl.BIO_new(ssl.BIO_s_mem()), ssl.BIO_new(ssl.BIO_s_mem()));
+  if (const auto name = std::ranges::find_if_not(m_names, is_ip_address); name != m_names.end()) {
+    ssl.SSL_ctrl(m_ssl.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+                 name->data());
+  }
+}
+
+void TlsSession::feed(std::string_view from_server) {
+  openssl().BIO_write(openssl().SSL_get_rbio(m_ssl.get()), from_server.data(),
+                      static_cast<int>(from_server.size()));
+}
+
+std::string TlsSession::take_output() {
+  std::string output;
+  std::array<char, 4096> block{};
+  BIO* const source = openssl().SSL_get_wbio(m_ssl.get());
+  for (int size = 0; (size = openssl().BIO_read(source, block.data(), block.size())) > 0;) {
+    output.append(block.data(), static_cast<size_t>(size));
+  }
+  return output;
+}
+
+bool TlsSession::advance_handshake() {
+  openssl().ERR_clear_error();
+  const int result = openssl().SSL_connect(m_ssl.get());
+  check(result);
+  if (result == 1) {
+    check_name();
+  }
+  return result == 1;
+}
+
+bool TlsSession::lacks_issuer() const {
+  const long result = openssl().SSL_get_verify_result(m_ssl.get());
+  return result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+         result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT ||
+         result == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE ||
+         result == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+         result == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT;
+}
+
+void TlsSession::encrypt(std::string_view plain) {
+  openssl().ERR_clear_error();
+  check(openssl().SSL_write(m_ssl.get(), plain.data(), static_cast<int>(plain.size())));
+}
+
+std::string TlsSession::decrypt() {
+  std::string plain;
+  std::array<char, 4096> block{};
+  openssl().ERR_clear_error();
+  int size = 0;
+  while ((size = openssl().SSL_read(m_ssl.get(), block.data(), block.size())) > 0) {
+    plain.append(block.data(), static_cast<size_t>(size));
+  }
+  if (plain.empty()) {
+    check(size);
+  }
+  return plain;
+}
+
+void TlsSession::check(int result) const {
+  const OpenSsl& ssl = openssl();
+  // Anything else wants more bytes, or is an orderly end that the socket will show too.
+  if (result > 0 || ssl.SSL_get_error(m_ssl.get(), result) != SSL_ERROR_SSL) {
+    return;
+  }
+  if (const long verdict = ssl.SSL_get_verify_result(m_ssl.get()); verdict != X509_V_OK) {
+    throw Error(Fault::denied, cat("its certificate is not trusted (",
+                                   ssl.X509_verify_cert_error_string(verdict), "); see --tls-ca"));
+  }
+  const int alert = ERR_GET_REASON(ssl.ERR_peek_error()) - SSL_AD_REASON_OFFSET;
+  if (alert >= 0 && alert <= UINT8_MAX) {
+    throw Error(Fault::denied,
+                cat("it refused the TLS session (", last_problem(), "); see --tls-cert"));
+  }
+  throw Error(Fault::unsuitable,
+              cat("TLS failed (", last_problem(), "); without TLS, the scheme is redis://"));
+}
+
+void TlsSession::check_name() const {
+  const OpenSsl& ssl = openssl();
+  X509* const certificate = ssl.SSL_get0_peer_certificate(m_ssl.get());
+  const auto matches = [&](const std::string& name) {
+    return 1 == (is_ip_address(name)
+                     ? ssl.X509_check_ip_asc(certificate, name.c_str(), 0)
+                     : ssl.X509_check_host(certificate, name.c_str(), name.size(),
+                                           X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS, nullptr));
+  };
+  if (certificate == nullptr || !std::ranges::any_of(m_names, matches)) {
+    throw Error(Fault::denied, cat("its certificate is not for ", join(m_names, " or "),
+                                   "; use the name that it has, or give --tls-server-name"));
+  }
+}
+
+} // namespace dlock::net

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "base/text.hpp"
+
+#include <memory>
+
+struct ssl_st;
+struct ssl_ctx_st;
+
+namespace dlock::net {
+
+struct TlsOptions {
+  std::string ca;
+  std::string certificate;
+  std::string key;
+  std::string server_name;
+
+  bool operator==(const TlsOptions&) const = default;
+};
+
+// Whom we trust and who we are. Creating one loads OpenSSL.
+class TlsContext {
+public:
+  explicit TlsContext(const TlsOptions& options);
+
+  // The system's trust store is first searched by hash, because parsing its bundle takes longer
+  // than several runs. This adds the bundle, and returns false if there is nothing more to add.
+  bool widen_trust();
+
+  ssl_ctx_st* get() const { return m_context.get(); }
+
+private:
+  std::unique_ptr<ssl_ctx_st, void (*)(ssl_ctx_st*)> m_context;
+  bool m_has_all_trust;
+};
+
+// One TLS session as a filter of bytes; it never touches a socket. Its errors give the bare cause.
+class TlsSession {
+public:
+  // The server's certificate must be for one of `names`. The first host name is sent as SNI.
+  TlsSession(const TlsContext& context, Strings names);
+
+  void feed(std::string_view from_server);
+  std::string take_output();
+
+  // Returns true once the server is verified.
+  bool advance_handshake();
+  bool lacks_issuer() const;
+
+  void encrypt(std::string_view plain);
+  std::string decrypt();
+
+private:
+  void check(int result) const;
+  void check_name() const;
+
+  std::unique_ptr<ssl_st, void (*)(ssl_st*)> m_ssl;
+  Strings m_names;
+};
+
+} // namespace dlock::net

@@ -1,0 +1,147 @@
+#include "net/url.hpp"
+
+#include "base/text.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+
+namespace dlock {
+
+namespace {
+
+struct Parts {
+  std::string_view scheme;
+  std::optional<std::string_view> credentials;
+  std::string_view rest;
+  bool is_ambiguous = false; // a password is on one side of the '@' or the other
+};
+
+// The last '@' ends the credentials, so that a password needs no escaping but for '%'.
+Parts take_apart(std::string_view url) {
+  const auto [head, tail] = cut(url, "://");
+  const bool has_scheme = tail && head.find_first_of(":@/") == std::string_view::npos;
+  Parts parts{.scheme = has_scheme ? head : "", .rest = has_scheme ? *tail : url};
+  const size_t at = parts.rest.rfind('@');
+  const size_t parameter = to_lower(parts.rest).find("password=", parts.rest.find('?'));
+  parts.is_ambiguous =
+      at != std::string_view::npos && at > parameter && !parts.rest.starts_with('/');
+  if (at != std::string_view::npos && !parts.is_ambiguous && !parts.rest.starts_with('/')) {
+    parts.credentials = parts.rest.substr(0, at);
+    parts.rest.remove_prefix(at + 1);
+  }
+  return parts;
+}
+
+std::string decode(std::string_view text) {
+  const auto plain = percent_decode(text);
+  if (!plain) {
+    throw bad_url("it has a '%' without two hex digits; write a literal one as %25");
+  }
+  return *plain;
+}
+
+bool is_ipv6(std::string_view host) {
+  in6_addr parsed{};
+  return inet_pton(AF_INET6, std::string(cut(host, "%").before).c_str(), &parsed) == 1;
+}
+
+net::Address parse_address(std::string_view text, int default_port) {
+  constexpr std::string_view k_host_characters = "abcdefghijklmnopqrstuvwxyz0123456789.-_";
+  Cut parts = cut(text, ":");
+  if (text.starts_with('[')) {
+    const auto [inside, tail] = cut(text.substr(1), "]");
+    if (!tail || !is_ipv6(inside) || !(tail->empty() || tail->starts_with(':'))) {
+      throw bad_url("write an IPv6 address as [::1]:PORT");
+    }
+    parts = {inside, cut(*tail, ":").after};
+  } else if (std::ranges::count(text, ':') > 1) {
+    throw bad_url("a host has several ':'; write HOST:PORT, or [::1]:PORT for IPv6");
+  } else if (parts.before.empty() ||
+             to_lower(parts.before).find_first_not_of(k_host_characters) != std::string::npos) {
+    throw bad_url("a host name is missing, or has a character that none may have");
+  }
+  const int64_t port = parts.after ? to_integer(*parts.after).value_or(0) : default_port;
+  if (port < 1 || port > UINT16_MAX) {
+    throw bad_url("a port must be a number from 1 to 65535");
+  }
+  return {replace_all(parts.before, "%25", "%"), static_cast<int>(port)};
+}
+
+} // namespace
+
+Url Url::parse(std::string_view text) {
+  const Parts parts = take_apart(text);
+  if (parts.is_ambiguous) {
+    throw bad_url("in a password, write '@' as %40 and '?' as %3F");
+  }
+  Url url{.scheme = to_lower(parts.scheme)};
+  if (parts.credentials) {
+    const auto [user, password] = cut(*parts.credentials, ":");
+    url.user = user.empty() ? std::nullopt : std::optional(decode(user));
+    url.password = password && !password->empty() ? std::optional(decode(*password)) : std::nullopt;
+  }
+  const auto [location, query] = cut(parts.rest, "?");
+  url.hosts = cut(location, "/").before;
+  url.path = decode(location.substr(url.hosts.size()));
+  if (url.path.find('\0') != std::string::npos) {
+    throw bad_url("its path has a NUL byte");
+  }
+  for (const std::string_view item : split(query.value_or(""), '&')) {
+    if (const auto [name, value] = cut(item, "="); !item.empty()) {
+      url.query[to_lower(name)] = decode(value.value_or(""));
+    }
+  }
+  return url;
+}
+
+std::vector<net::Address> Url::addresses(int default_port) const {
+  std::vector<net::Address> found;
+  for (const std::string_view host : split(hosts, ',')) {
+    found.push_back(parse_address(trim(host), default_port));
+  }
+  return found;
+}
+
+std::string scheme_of(std::string_view url) {
+  const std::string lower = to_lower(url);
+  // Not when a port follows: that is a host named "local".
+  const bool is_local = lower.starts_with("local:") && !to_integer(url.substr(6));
+  return is_local ? "local" : to_lower(take_apart(url).scheme);
+}
+
+Error bad_url(const std::string& reason) {
+  return {Fault::usage, "the store's URL is not valid: " + reason};
+}
+
+std::vector<std::string_view> secrets_in(std::string_view url) {
+  std::vector<std::string_view> secrets;
+  const Parts parts = take_apart(url);
+  if (parts.is_ambiguous) {
+    return {parts.rest};
+  }
+  if (parts.credentials) {
+    // Other Redis clients read a lone word as the password.
+    secrets.push_back(cut(*parts.credentials, ":").after.value_or(*parts.credentials));
+  }
+  const std::string lower = to_lower(parts.rest);
+  constexpr std::string_view k_parameter = "password=";
+  for (size_t at = 0; (at = lower.find(k_parameter, at)) != std::string::npos;) {
+    at += k_parameter.size();
+    secrets.push_back(cut(parts.rest.substr(at), "&").before);
+    at += secrets.back().size();
+  }
+  return secrets;
+}
+
+std::string without_secrets(std::string_view url) {
+  std::string shown;
+  const char* from = url.data();
+  for (const std::string_view secret : secrets_in(url)) {
+    shown.append(from, secret.data()).append("***");
+    from = secret.data() + secret.size();
+  }
+  return shown.append(from, url.data() + url.size());
+}
+
+} // namespace dlock
