@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import signal
 import time
 
@@ -81,9 +82,13 @@ def test_a_release_just_before_the_subscription_is_not_missed(dlock, proxy):
             holder.finish()
         return data
 
+    # The next heartbeat would make up for a missed release, so the waiter is told to take an hour.
+    postponed = b"retry_in\r\n:3600000"
+    proxy.on_reply = lambda _, data: re.sub(rb"retry_in\r\n:\d+", postponed, data)
     proxy.on_request = stall_at_subscription
     dlock.request("-u", proxy.in_front_of(dlock.url)).await_start()
     assert not holder.is_running()
+    assert postponed in proxy.links[0].received
 
 
 def test_a_dropped_message_is_made_up_for_long_before_the_lease_ends(dlock, proxy):
