@@ -1,3 +1,4 @@
+#include "base/log.hpp"
 #include "cli/options/help.hpp"
 #include "cli/options/settings.hpp"
 #include "cli/output/print.hpp"
@@ -31,6 +32,7 @@ int main(int argc, char** argv) {
   } catch (const std::exception& error) {
     exit = cli::conclude(RunResult::failure(error), 0);
   }
+  log::drain(200ms);
   if (exit.signal != 0) {
     os::die_by(exit.signal);
   }

@@ -5,8 +5,10 @@
 #include <spdlog/details/log_msg.h>
 #include <spdlog/pattern_formatter.h>
 
+#include <poll.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <condition_variable>
 #include <deque>
 #include <mutex>
@@ -18,7 +20,11 @@ namespace {
 
 // One write a line, so that the job's output does not land inside it.
 void write_line(const std::string& line) {
-  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, line.data(), line.size());
+  pollfd room{STDERR_FILENO, POLLOUT, 0};
+  // Whoever shares stderr may have made it non-blocking.
+  while (::write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EAGAIN &&
+         poll(&room, 1, -1) > 0) {
+  }
 }
 
 // spdlog's own asynchronous logger cannot be flushed with a time limit.
@@ -30,17 +36,24 @@ public:
     if (m_lines.size() < k_capacity) {
       m_lines.push_back(std::move(line));
     }
-    if (m_lines.size() == 1) {
-      std::thread([this] { write_all(); }).detach();
-    }
+    start_writer();
   }
 
   void drain(Duration patience) {
     std::unique_lock guard(m_mutex);
+    start_writer();
     m_emptied.wait_for(guard, patience, [this] { return m_lines.empty(); });
   }
 
 private:
+  void start_writer() try {
+    if (!m_is_writing && !m_lines.empty()) {
+      std::thread([this] { write_all(); }).detach();
+      m_is_writing = true;
+    }
+  } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch): the next call tries again
+  }
+
   void write_all() {
     std::unique_lock guard(m_mutex);
     while (!m_lines.empty()) {
@@ -50,12 +63,14 @@ private:
       guard.lock();
       m_lines.pop_front();
     }
+    m_is_writing = false;
     m_emptied.notify_all();
   }
 
   std::mutex m_mutex;
   std::condition_variable m_emptied;
   std::deque<std::string> m_lines;
+  bool m_is_writing = false;
 };
 
 struct State {

@@ -34,8 +34,8 @@ Exit exit_for(Fault fault) {
   return {k_exit_own_failure};
 }
 
-Exit exit_for(const RunFacts& facts, int busy_code) {
-  switch (facts.outcome) {
+Exit exit_for(const RunResult& result, int busy_code) {
+  switch (result.outcome) {
   case Outcome::skipped:
   case Outcome::deduplicated:
   case Outcome::acquired:
@@ -50,28 +50,28 @@ Exit exit_for(const RunFacts& facts, int busy_code) {
   case Outcome::killed:
     return {k_exit_own_failure};
   case Outcome::error:
-    if (facts.exec_error != 0) {
-      return {facts.exec_error == ENOENT ? k_exit_not_found : k_exit_cannot_run};
+    if (result.exec_error != 0) {
+      return {result.exec_error == ENOENT ? k_exit_not_found : k_exit_cannot_run};
     }
-    return exit_for(facts.fault);
+    return exit_for(result.fault);
   case Outcome::ran:
   case Outcome::failed:
   case Outcome::fallback:
   case Outcome::cancelled:
     break;
   }
-  const int status = facts.wait_status.value_or(0);
+  const int status = result.wait_status.value_or(0);
   return WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{WEXITSTATUS(status)};
 }
 
 Exit conclude(const RunResult& result, int busy_code) {
-  const Outcome outcome = result.facts.outcome;
+  const Outcome outcome = result.outcome;
   const bool is_notice =
       outcome == Outcome::ran || outcome == Outcome::failed || outcome == Outcome::busy;
   if (!result.message.empty()) {
     (is_notice ? log::warning : log::error)(result.message);
   }
-  return exit_for(result.facts, busy_code);
+  return exit_for(result, busy_code);
 }
 
 } // namespace dlock::cli

@@ -16,7 +16,7 @@ constexpr int k_exit_busy = 75;
 constexpr int k_exit_lost = 76;
 
 Exit exit_for(Fault fault);
-Exit exit_for(const RunFacts& facts, int busy_code);
+Exit exit_for(const RunResult& result, int busy_code);
 
 // Logs the result's message, and gives its Exit.
 Exit conclude(const RunResult& result, int busy_code);

@@ -5,6 +5,7 @@
 #include "cli/output/wait_display.hpp"
 #include "net/url.hpp"
 #include "os/host.hpp"
+#include "os/signals.hpp"
 
 #include <unistd.h>
 
@@ -74,13 +75,25 @@ std::vector<Claim> read_claims(const Settings& settings, const naming::Job& job)
   return claims;
 }
 
+int read_stop_signal(const Settings& settings) {
+  const std::string word = settings.text("stop-signal").value_or("TERM");
+  const auto signal = settings.has("stop-signal") ? os::parse_signal(word) : SIGTERM;
+  if (!signal || os::is_job_control(*signal)) {
+    throw settings.complaint(
+        "stop-signal", cat(quote(word), signal ? " would not end the job" : " is not a signal",
+                           "; name one such as INT, HUP or USR1"));
+  }
+  return *signal;
+}
+
 Rules read_rules(const Settings& settings) {
   const auto max_runtime = settings.duration("max-runtime");
   return {.grace = settings.duration("grace").value_or(Rules().grace),
           .on_lost = settings.choice("on-lost", k_on_lost, "kill").value,
           .leftovers = settings.choice("leftovers", k_leftovers, "hold").value,
           .max_runtime = max_runtime == 0ms ? std::nullopt : max_runtime,
-          .renews = !settings.flag("no-renew")};
+          .renews = !settings.flag("no-renew"),
+          .stop_signal = read_stop_signal(settings)};
 }
 
 Strings read_fallback(const Settings& settings, const Strategy& strategy, const naming::Job& job) {
@@ -131,8 +144,10 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
   url = without_secrets(store.options.url);
   plan.timeout = store.options.timeout;
   plan.backend = std::move(store.backend);
-  const auto report = settings.flag("dry-run") ? std::nullopt : settings.text("report");
-  plan.record = report ? open_report(*report, plan.claims, busy_code) : [](const RunResult&) {};
+  if (const auto report = settings.flag("dry-run") ? std::nullopt : settings.text("report")) {
+    plan.report = open_report(*report, plan.claims, busy_code);
+  }
+  plan.argv = settings.argv();
 }
 
 std::string Locking::describe() const {
@@ -156,6 +171,7 @@ std::string Locking::describe() const {
   line("wait", plan.wait ? format_duration(*plan.wait) : "without limit");
   line("lease", format_duration(claim.lease) + (plan.rules.renews ? ", renewed" : ", fixed"));
   line("grace", format_duration(plan.rules.grace));
+  line("stop-signal", os::signal_name(plan.rules.stop_signal));
   line("on-lost", word_for(k_on_lost, plan.rules.on_lost));
   line("leftovers", word_for(k_leftovers, plan.rules.leftovers));
   line("history", format_duration(claim.history));

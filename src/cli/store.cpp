@@ -5,6 +5,7 @@
 #include "lock/retry.hpp"
 #include "naming/name_template.hpp"
 #include "net/url.hpp"
+#include "os/files.hpp"
 #include "os/host.hpp"
 
 #include <fnmatch.h>
@@ -63,7 +64,8 @@ net::TlsOptions read_tls(const Settings& settings, const std::string& url) {
     }
     return has_tls ? settings.text(name).value_or("") : "";
   };
-  net::TlsOptions tls{read("tls-ca"), read("tls-cert"), read("tls-key"), read("tls-server-name")};
+  net::TlsOptions tls{os::absolute_path(read("tls-ca")), os::absolute_path(read("tls-cert")),
+                      os::absolute_path(read("tls-key")), read("tls-server-name")};
   if (tls.certificate.empty() && !tls.key.empty()) {
     throw settings.complaint("tls-key", "it needs --tls-cert too");
   }

@@ -36,9 +36,19 @@ enum class IfBusy { queue, give_up };
 
 enum class Standing { held, revoked, lost };
 
-struct Renewal {
+// What `release --force` tells a holder.
+struct Revocation {
+  std::string by; // user@host; empty if a dlock before 0.2 revoked
+  std::string note;
+  bool skips_grace = false;
+
+  bool operator==(const Revocation&) const = default;
+};
+
+struct HoldStatus {
   Standing standing = Standing::lost;
-  Duration valid_for{};
+  Revocation revocation;
+  Duration valid_for{}; // after a renewal
 };
 
 struct Finding {
@@ -79,14 +89,20 @@ public:
   // Trouble with the store is a reason to return, not to throw.
   virtual void await_change(const Claim& claim, const Deadline& deadline) = 0;
 
-  // Extends the hold to the claim's lease. Never shortens one, and never recreates one.
-  virtual Renewal renew(const Claim& claim, const Deadline& deadline) = 0;
+  // Extends the hold to the claim's lease, a revoked one too, whose job is yet to be stopped. Never
+  // shortens one, and never recreates one.
+  virtual HoldStatus renew(const Claim& claim, const Deadline& deadline) = 0;
 
-  virtual Standing check(const Claim& claim, const Deadline& deadline) = 0;
+  virtual HoldStatus check(const Claim& claim, const Deadline& deadline) = 0;
 
   // Returns when one of these holds may have been lost since it was last renewed or checked,
   // which includes any trouble with the store.
   virtual void await_threat(std::span<const Claim> claims, const Deadline& deadline) = 0;
+
+  // Stores the run's result and the claim's note, but keeps the hold. Neither its release nor its
+  // lapse then adds a second result. Does nothing to a hold that is lost or revoked.
+  virtual HoldStatus record(const Claim& claim, const ReleaseReport& report,
+                            const Deadline& deadline) = 0;
 
   // Ends the claim's hold or its wait, and nobody else's. Returns whether it still held the lock.
   virtual bool release(const Claim& claim, const ReleaseReport& report,
@@ -97,9 +113,10 @@ public:
   // `patience` bounds each request, not the whole listing.
   virtual std::vector<LockState> list(const ListQuery& query, Duration patience) = 0;
 
-  // Tells dlock holders to stop, deletes other programs' holds, and clears minimum holds and the
-  // dedupe mark. Returns the state before that.
-  virtual LockState revoke(const std::string& key, const Deadline& deadline) = 0;
+  // Tells dlock holders to stop, deletes holds that no dlock guards, and clears minimum holds and
+  // the dedupe mark. Given an owner, it touches only that hold. Returns the state before that.
+  virtual LockState revoke(const std::string& key, const std::string& owner,
+                           const Revocation& revocation, const Deadline& deadline) = 0;
 
   // Checks what is particular to this store, for keys that start with `prefix`.
   virtual std::vector<Finding> diagnose(const std::string& prefix, const Deadline& deadline) = 0;

@@ -2,6 +2,8 @@
 
 #include "os/host.hpp"
 
+#include <charconv>
+
 namespace dlock {
 
 namespace {
@@ -14,6 +16,27 @@ constexpr size_t k_most_ancestors = 512;
 
 std::string new_owner() {
   return cat(k_owner_prefix, to_hex(os::random_bytes(k_owner_bytes)));
+}
+
+// The user is hidden in the last word, under the first.
+std::string new_owner_for(uint32_t user) {
+  std::string bytes = os::random_bytes(k_owner_bytes);
+  for (size_t i = 0; i < sizeof user; ++i) {
+    const auto byte = static_cast<unsigned char>(user >> (8 * (sizeof user - 1 - i)));
+    bytes[k_owner_bytes - sizeof user + i] =
+        static_cast<char>(static_cast<unsigned char>(bytes[i]) ^ byte);
+  }
+  return cat(k_owner_prefix, to_hex(bytes));
+}
+
+uint32_t user_of(std::string_view owner) {
+  const auto word_at = [](const char* digits) {
+    uint32_t word = 0;
+    std::from_chars(digits, digits + 2 * sizeof word, word, 16);
+    return word;
+  };
+  return word_at(owner.data() + k_owner_prefix.size()) ^
+         word_at(owner.end() - 2 * sizeof(uint32_t));
 }
 
 bool is_owner(std::string_view text) {

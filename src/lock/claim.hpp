@@ -34,6 +34,9 @@ struct Claim {
 
 // "dlock-" and 32 random hex digits.
 std::string new_owner();
+// The same, but from which user_of() can tell this user.
+std::string new_owner_for(uint32_t user);
+uint32_t user_of(std::string_view owner);
 bool is_owner(std::string_view text);
 
 // The variable that carries a job's ancestors to the runs nested in it.

@@ -12,6 +12,8 @@ struct Lease {
   Instant sent;
   Duration length{};
 
+  bool operator==(const Lease&) const = default;
+
   // The earliest moment at which the store may let go, allowing for 1% of clock drift.
   Instant expiry() const { return sent + length - std::chrono::nanoseconds(length) / 100; }
 

@@ -25,7 +25,14 @@ struct Party {
   std::optional<int64_t> slot;
   bool finished = false; // only its minimum hold remains
   bool revoked = false;
+  bool unguarded = false; // no process of dlock's stands behind it
+
+  // The processes that keep the lock now that the job has ended, if that is so.
+  std::optional<std::string_view> leftovers() const;
 };
+
+// The note of a hold that stays for these processes.
+std::string leftovers_note(std::string_view processes);
 
 struct PastRun {
   StoreTime started;

@@ -24,11 +24,17 @@ enum class Outcome {
   acquired, // and left to `dlock release`
 };
 
+inline constexpr std::array<std::string_view, 13> k_outcome_names{
+    "ran",       "failed",  "ended",        "timed-out", "lost",     "killed",  "error",
+    "cancelled", "skipped", "deduplicated", "busy",      "fallback", "acquired"};
+
 constexpr std::string_view name_of(Outcome outcome) {
-  constexpr std::array<std::string_view, 13> k_names{
-      "ran",       "failed",  "ended",        "timed-out", "lost",     "killed",  "error",
-      "cancelled", "skipped", "deduplicated", "busy",      "fallback", "acquired"};
-  return k_names.at(static_cast<size_t>(outcome));
+  return k_outcome_names.at(static_cast<size_t>(outcome));
+}
+
+// Whether the job came to its own end.
+constexpr bool is_finished(Outcome outcome) {
+  return outcome == Outcome::ran || outcome == Outcome::failed || outcome == Outcome::ended;
 }
 
 // What a release tells the store.
@@ -37,11 +43,11 @@ struct ReleaseReport {
   int exit_status = 0;
   Duration waited{};
   bool tree_killed = false; // the runs nested in the job are dead, so their holds go too
+  bool is_recorded = false; // the store has the result already
 
   // Whether the job had its turn, which is what a minimum hold protects.
   bool used_its_turn() const {
-    return outcome == Outcome::ran || outcome == Outcome::failed || outcome == Outcome::ended ||
-           outcome == Outcome::timed_out || outcome == Outcome::killed;
+    return is_finished(outcome) || outcome == Outcome::timed_out || outcome == Outcome::killed;
   }
 };
 

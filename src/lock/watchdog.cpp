@@ -12,11 +12,20 @@ namespace {
 // Well under the time that a new holder of a restarted store waits for the old one.
 constexpr Duration k_retry_interval = 100ms;
 
+template <typename Holds, typename Projection>
+std::optional<Lease> earliest_lease(const Holds& holds, const Projection& hold_of) {
+  std::optional<Lease> first;
+  for (const auto& item : holds) {
+    const Lease& lease = std::invoke(hold_of, item).lease;
+    first = first && first->expiry() <= lease.expiry() ? first : lease;
+  }
+  return first;
+}
+
 } // namespace
 
-Lease first_to_end(const std::vector<Hold>& holds) {
-  return std::ranges::min_element(holds, {}, [](const Hold& hold) { return hold.lease.expiry(); })
-      ->lease;
+std::optional<Lease> first_to_end(const std::vector<Hold>& holds) {
+  return earliest_lease(holds, std::identity());
 }
 
 Watchdog::Watchdog(Backend& backend, std::vector<Hold> holds, bool renews, Duration timeout)
@@ -34,7 +43,7 @@ Watchdog::Watchdog(Backend& backend, std::vector<Hold> holds, bool renews, Durat
 Watchdog::~Watchdog() {
   {
     const std::lock_guard guard(m_mutex);
-    m_stopping = true;
+    m_orders.stop = true;
   }
   m_poked.raise();
   m_thread.join();
@@ -46,90 +55,46 @@ Watchdog::News Watchdog::read_news() {
   return m_news;
 }
 
+void Watchdog::record(const ReleaseReport& report) {
+  const std::lock_guard guard(m_mutex);
+  if (!m_orders.report) {
+    m_orders.report = report;
+    m_poked.raise();
+  }
+}
+
 void Watchdog::annotate(const std::string& note) {
   const std::lock_guard guard(m_mutex);
-  m_new_note = note;
-  m_poked.raise();
+  m_orders.note = note;
+}
+
+bool Watchdog::interrupts() {
+  m_poked.consume();
+  return m_is_idle || orders().stop;
+}
+
+Watchdog::Orders Watchdog::orders() {
+  const std::lock_guard guard(m_mutex);
+  return m_orders;
 }
 
 void Watchdog::run() {
-  bool first = true;
-  Instant retry_at{};
-  while (take_orders()) {
+  std::optional<Instant> retry_at;
+  while (!orders().stop && !m_tended.empty()) {
     try {
-      os::sleep_until({retry_at, this});
-      if (std::exchange(first, false)) {
-        await_work();
-      }
+      retry_at ? os::sleep_until({*retry_at, this}) : await_work();
       retry_at = now() + std::min(k_retry_interval, m_tended.front().hold.lease.length / 20);
       tend_holds();
-      retry_at = {};
-      await_work();
+      retry_at.reset();
     } catch (const Interrupted&) {
-      retry_at = {};
+      retry_at = now();
     } catch (const std::exception& error) {
       log::detail(cat("cannot renew: ", error.what()));
       publish([&error](News& news) { news.trouble = error.what(); });
+      retry_at = retry_at.value_or(now());
     }
+    m_is_idle = false;
   }
-}
-
-// Returns whether to go on.
-bool Watchdog::take_orders() {
-  const std::lock_guard guard(m_mutex);
-  if (const auto note = std::exchange(m_new_note, std::nullopt)) {
-    for (Tended& tended : m_tended) {
-      tended.hold.claim.note = *note;
-      tended.renew_at = tended.renew_at == k_never ? k_never : now();
-    }
-  }
-  return !m_stopping && !m_tended.empty();
-}
-
-void Watchdog::tend_holds() {
-  for (auto tended = m_tended.begin(); tended != m_tended.end();) {
-    Standing standing = Standing::held;
-    try {
-      standing = tend(*tended);
-    } catch (const Error&) {
-      // Another server may have news, so the next round starts with the hold after this one.
-      std::rotate(m_tended.begin(), tended + 1, m_tended.end());
-      throw;
-    }
-    if (standing == Standing::held) {
-      ++tended;
-      continue;
-    }
-    const std::string loss =
-        cat("lock ", quote(tended->hold.claim.key),
-            standing == Standing::revoked ? " was revoked by release --force"
-                                          : " was lost: it is gone from the store");
-    publish([&loss](News& news) { news.loss = loss; });
-    tended = m_tended.erase(tended);
-  }
-  publish([](News& news) { news.trouble.clear(); });
-}
-
-Standing Watchdog::tend(Tended& tended) {
-  Hold& hold = tended.hold;
-  const Instant sent = now();
-  const Deadline deadline{sent + std::min(m_timeout, hold.lease.request_timeout()), this};
-  if (sent < tended.renew_at) {
-    return m_backend.check(hold.claim, deadline);
-  }
-  if (tended.fixed_end != k_never) {
-    hold.claim.lease = std::max(time_until(tended.fixed_end), 1ms);
-  }
-  const Renewal renewal = m_backend.renew(hold.claim, deadline);
-  if (renewal.standing == Standing::held) {
-    hold.lease = {sent, renewal.valid_for};
-    tended.renew_at =
-        sent + renewal.valid_for >= tended.fixed_end ? k_never : hold.lease.renew_at();
-    const auto expiry = [](const Tended& other) { return other.hold.lease.expiry(); };
-    const Lease earliest = std::ranges::min_element(m_tended, {}, expiry)->hold.lease;
-    publish([&earliest](News& news) { news.lease = earliest; });
-  }
-  return renewal.standing;
 }
 
 void Watchdog::await_work() {
@@ -139,17 +104,79 @@ void Watchdog::await_work() {
     claims.push_back(tended.hold.claim);
     deadline = deadline.no_later_than(tended.renew_at);
   }
-  if (!claims.empty()) {
+  if (!orders().report || std::ranges::all_of(m_tended, &Tended::is_recorded)) {
+    m_is_idle = true;
     m_backend.await_threat(claims, deadline);
+    m_is_idle = false;
   }
+}
+
+void Watchdog::tend_holds() {
+  for (auto tended = m_tended.begin(); tended != m_tended.end();) {
+    const std::string key = tended->hold.claim.key;
+    HoldStatus status;
+    try {
+      status = tend(*tended);
+    } catch (const Error&) {
+      // Another server may have news, so the next round starts with the hold after this one.
+      std::rotate(m_tended.begin(), tended + 1, m_tended.end());
+      throw;
+    }
+    tended = status.standing == Standing::lost ? m_tended.erase(tended) : tended + 1;
+    publish([&](News& news) {
+      news.lease = earliest_lease(m_tended, &Tended::hold);
+      if (status.standing == Standing::lost) {
+        news.lost_key = key;
+      } else if (status.standing == Standing::revoked && !news.revocation.skips_grace) {
+        news.revoked_key = key;
+        news.revocation = status.revocation;
+      }
+    });
+  }
+  publish([this](News& news) {
+    news.trouble.clear();
+    news.has_recorded = news.has_recorded || (news.lost_key.empty() && news.revoked_key.empty() &&
+                                              std::ranges::all_of(m_tended, &Tended::is_recorded));
+  });
+}
+
+// One request. A renewal that is due goes before anything else.
+HoldStatus Watchdog::tend(Tended& tended) {
+  Claim& claim = tended.hold.claim;
+  const Deadline deadline{now() + std::min(m_timeout, tended.hold.lease.request_timeout()), this};
+  const Orders wanted = orders();
+  const bool has_new_note = std::exchange(claim.note, wanted.note) != wanted.note;
+  if (now() >= tended.renew_at) {
+    return renew(tended, deadline);
+  }
+  if (wanted.report && !tended.is_recorded) {
+    HoldStatus status = m_backend.record(claim, *wanted.report, deadline);
+    tended.is_recorded = true;
+    return status;
+  }
+  return has_new_note && tended.renew_at != k_never ? renew(tended, deadline)
+                                                    : m_backend.check(claim, deadline);
+}
+
+HoldStatus Watchdog::renew(Tended& tended, const Deadline& deadline) {
+  Hold& hold = tended.hold;
+  const Instant sent = now();
+  if (tended.fixed_end != k_never) {
+    hold.claim.lease = std::max(time_until(tended.fixed_end), 1ms);
+  }
+  HoldStatus status = m_backend.renew(hold.claim, deadline);
+  if (status.standing != Standing::lost) {
+    hold.lease = {sent, status.valid_for};
+    tended.renew_at = sent + status.valid_for >= tended.fixed_end ? k_never : hold.lease.renew_at();
+  }
+  return status;
 }
 
 void Watchdog::publish(const std::function<void(News&)>& change) {
   const std::lock_guard guard(m_mutex);
   const News before = m_news;
   change(m_news);
-  if (m_news.lease.sent != before.lease.sent || m_news.loss != before.loss ||
-      m_news.trouble != before.trouble) {
+  if (m_news != before) {
     m_published.raise();
   }
 }

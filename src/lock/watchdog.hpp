@@ -10,12 +10,18 @@ namespace dlock {
 
 // Renews holds and watches for their loss, on a thread of its own. It only reports: whoever owns it
 // enforces the deadlines, and so never waits for the network. The backend is its alone meanwhile.
+// Only its destruction cuts a request short.
 class Watchdog final : private Interrupter {
 public:
   struct News {
-    Lease lease;         // the one that ends first
-    std::string loss;    // why a hold is gone, or empty
+    std::optional<Lease> lease; // the first to end, of the holds that are left
+    std::string lost_key;
+    std::string revoked_key;
+    Revocation revocation;
     std::string trouble; // why the last request failed, or empty
+    bool has_recorded = false;
+
+    bool operator==(const News&) const = default;
   };
 
   // Without `renews`, the holds end when their first lease does.
@@ -26,7 +32,10 @@ public:
   int news_fd() const { return m_published.fd(); }
   News read_news();
 
-  // Attaches a line for the operator to every hold.
+  // Has the store record the run's result, between two renewals. Only the first call counts.
+  void record(const ReleaseReport& report);
+
+  // A line for the operator, which goes with the next request that is made anyway.
   void annotate(const std::string& note);
 
 private:
@@ -34,15 +43,23 @@ private:
     Hold hold;
     Instant fixed_end = k_never;
     Instant renew_at = k_never;
+    bool is_recorded = false;
+  };
+
+  struct Orders {
+    std::string note;
+    std::optional<ReleaseReport> report;
+    bool stop = false;
   };
 
   int fd() const override { return m_poked.fd(); }
-  bool interrupts() override { return m_poked.consume(); }
+  bool interrupts() override;
 
   void run();
-  bool take_orders();
+  Orders orders();
   void tend_holds();
-  Standing tend(Tended& tended);
+  HoldStatus tend(Tended& tended);
+  HoldStatus renew(Tended& tended, const Deadline& deadline);
   void await_work();
   void publish(const std::function<void(News&)>& change);
 
@@ -51,15 +68,16 @@ private:
   Duration m_timeout;
   os::Event m_poked;
   os::Event m_published;
+  bool m_is_idle = false;
 
-  std::mutex m_mutex; // guards the next three, and is never held across a request
+  std::mutex m_mutex; // guards the next two, and is never held across a request
   News m_news;
-  std::optional<std::string> m_new_note;
-  bool m_stopping = false;
+  Orders m_orders;
 
   std::thread m_thread;
 };
 
-Lease first_to_end(const std::vector<Hold>& holds);
+// Nothing if there is no hold.
+std::optional<Lease> first_to_end(const std::vector<Hold>& holds);
 
 } // namespace dlock

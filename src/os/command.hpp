@@ -1,42 +1,30 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "os/children.hpp"
 #include "os/descriptor.hpp"
 #include "os/signals.hpp"
 
-#include <sys/types.h>
-
-#include <memory>
-
 namespace dlock::os {
 
-// A child that is created at once, in the caller's session and group, but executes its program only
-// on start(). It dies with the thread that created it.
+// A child that is forked at once, in the caller's session and group and before any thread or
+// connection exists, but executes a program only on start().
 class Command {
 public:
-  // `arguments` and `signals` must outlive the Command.
-  Command(const Strings& arguments, const InheritedSignals& signals);
-  Command(const Command&) = delete;
-  Command& operator=(const Command&) = delete;
-  // Removes a child that was never started.
-  ~Command();
+  // `programs` are the lists of words that start() can choose from.
+  Command(std::initializer_list<const Strings*> programs, const InheritedSignals& signals);
 
-  pid_t pid() const { return m_pid; }
+  pid_t pid() const { return m_child->pid(); }
 
-  // Returns once the program runs, or cannot; the child is killed if that takes until `limit`.
   // `variables` are NAME=VALUE, laid over the environment; a bare NAME is removed from it.
-  void start(const Strings& variables, Instant limit);
+  void start(size_t program, const Strings& variables);
 
-  // The errno value that kept the child from executing, or 0.
+  // Once the child has ended: the errno value that kept it from executing, or 0.
   int exec_error() const;
 
 private:
-  struct Launch;
-
-  std::unique_ptr<Launch> m_launch;
   Fd m_gate;
-  pid_t m_pid = 0;
-  bool m_started = false;
+  std::optional<BoundChild> m_child;
 };
 
 } // namespace dlock::os

@@ -31,9 +31,6 @@ bool wait_for_any(std::vector<pollfd>& watched, const Deadline& deadline) {
 }
 
 bool wait_for(int fd, short events, const Deadline& deadline) {
-  if (events == POLLIN && deadline.interrupter != nullptr) {
-    deadline.interrupter->idle();
-  }
   std::vector<pollfd> watched{{fd, events, 0}};
   return wait_for_any(watched, deadline);
 }

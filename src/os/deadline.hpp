@@ -18,8 +18,6 @@ public:
   virtual int fd() const = 0;
   // Called when fd() is readable: consumes what arrived, and says whether to stop waiting.
   virtual bool interrupts() = 0;
-  // Called before waiting for an answer, which is a good time for other work.
-  virtual void idle() {}
 };
 
 // How long a call may block, and what may cut it short.

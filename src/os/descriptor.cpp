@@ -1,28 +1,52 @@
 #include "os/descriptor.hpp"
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "os/files.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 
 namespace dlock::os {
 
 namespace {
 
 constinit std::optional<std::vector<int>> g_inherited;
+constinit std::optional<rlimit> g_inherited_limit;
 
 std::vector<int> inheritable_descriptors() {
-  std::vector<int> open = numbered_entries(AT_FDCWD, "/proc/self/fd");
-  std::erase_if(open, [](int fd) { return fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0; });
-  return open;
+  auto open = numbered_entries(AT_FDCWD, "/proc/self/fd");
+  if (!open) {
+    throw system_error("cannot list /proc/self/fd");
+  }
+  std::erase_if(*open, [](int fd) { return fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0; });
+  return std::move(*open);
+}
+
+// Reading and writing fail on it as they do on a closed descriptor.
+int open_placeholder() {
+  return open("/", O_PATH | O_CLOEXEC);
+}
+
+// Descriptors are handed out from below, so only the highest numbers are looked at.
+bool has_free_descriptors(size_t count, rlim_t limit) {
+  std::vector<pollfd> highest;
+  for (auto fd = static_cast<int>(std::min<rlim_t>(limit, INT_MAX));
+       fd > 0 && highest.size() < 2 * count;) {
+    highest.push_back({--fd, 0, 0});
+  }
+  return poll(highest.data(), highest.size(), 0) >= 0 &&
+         std::cmp_greater_equal(std::ranges::count(highest, POLLNVAL, &pollfd::revents), count);
 }
 
 } // namespace
@@ -58,24 +82,30 @@ bool send_message(int socket, std::string_view message) {
 }
 
 std::optional<std::string> receive_message(int socket) {
-  ssize_t size = 0;
-  // A peer that left our messages unread shows as one reset, ahead of its own last messages.
-  do {
-    size = recv(socket, nullptr, 0, MSG_DONTWAIT | MSG_PEEK | MSG_TRUNC);
-  } while (size < 0 && errno == ECONNRESET);
-  if (size < 0) {
-    return std::nullopt;
-  }
-  std::string message(static_cast<size_t>(size), '\0');
-  while (recv(socket, message.data(), message.size(), MSG_DONTWAIT) < 0 && errno == ECONNRESET) {
-  }
-  return message;
+  const auto receive = [socket](std::string& buffer, int flags) {
+    ssize_t size = 0;
+    // A peer that left our messages unread shows as one reset, ahead of its own last messages.
+    do {
+      size = recv(socket, buffer.data(), buffer.size(), MSG_DONTWAIT | flags);
+    } while (size < 0 && errno == ECONNRESET);
+    if (size < 0 && errno != EAGAIN) {
+      throw system_error("recv");
+    }
+    buffer.resize(static_cast<size_t>(std::max<ssize_t>(size, 0)));
+    return size >= 0;
+  };
+  std::string message;
+  return receive(message, MSG_PEEK | MSG_TRUNC) && receive(message, 0) ? std::optional(message)
+                                                                       : std::nullopt;
 }
 
 Event::Event() : m_fd(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
 
 void Event::raise() {
-  eventfd_write(fd(), 1);
+  // Whoever waits for it may have no other reason to wake.
+  constexpr int k_tries = 3;
+  for (int tries = 0; tries < k_tries && eventfd_write(fd(), 1) != 0; ++tries) {
+  }
 }
 
 bool Event::consume() {
@@ -83,10 +113,51 @@ bool Event::consume() {
   return eventfd_read(fd(), &count) == 0;
 }
 
+SpareDescriptors::SpareDescriptors() {
+  refill();
+  if (m_spare.size() < k_count) {
+    throw system_error("cannot set descriptors aside");
+  }
+}
+
+void SpareDescriptors::lend(const std::function<void()>& work) {
+  m_spare.clear();
+  work();
+  refill();
+}
+
+void SpareDescriptors::refill() {
+  for (int fd = 0; m_spare.size() < k_count && (fd = open_placeholder()) >= 0;) {
+    m_spare.emplace_back(fd);
+  }
+}
+
+void ensure_free_descriptors(size_t count) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) {
+    throw system_error("getrlimit");
+  }
+  if (has_free_descriptors(count, limit.rlim_cur)) {
+    return;
+  }
+  g_inherited_limit = limit;
+  limit.rlim_cur = limit.rlim_max;
+  if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || !has_free_descriptors(count, limit.rlim_cur)) {
+    throw Error(Fault::internal,
+                cat("guarding the job takes ", count, " free descriptors; raise the limit of ",
+                    limit.rlim_max, " with ulimit -n"));
+  }
+}
+
+void restore_descriptor_limit() {
+  if (g_inherited_limit) {
+    setrlimit(RLIMIT_NOFILE, &*g_inherited_limit);
+  }
+}
+
 void reserve_standard_streams() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
-    // O_PATH, so that reading and writing fail as they do on a closed descriptor.
-    if (fcntl(fd, F_GETFD) < 0 && open("/", O_PATH | O_CLOEXEC) < 0) {
+    if (fcntl(fd, F_GETFD) < 0 && open_placeholder() < 0) {
       throw system_error("open /");
     }
   }
@@ -102,24 +173,28 @@ std::vector<int> library_descriptors() {
   return open;
 }
 
-void close_inherited_descriptors() {
+void let_go_of_caller() {
+  [[maybe_unused]] const int result = chdir("/");
   silence(STDIN_FILENO);
   silence(STDOUT_FILENO);
-  for (const int fd : g_inherited ? *g_inherited : inheritable_descriptors()) {
-    silence(fd); // not closed, so that its number never comes to mean something else
+  try {
+    std::ranges::for_each(g_inherited ? *g_inherited : inheritable_descriptors(), silence);
+  } catch (const Error& error) {
+    log::detail(error.what());
   }
 }
 
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+bool may_be_pipe(int fd) {
+  struct stat status {};
+  return fstat(fd, &status) != 0 || S_ISFIFO(status.st_mode);
 }
 
 void silence(int fd) {
-  const Fd null(open("/dev/null", O_RDWR | O_CLOEXEC));
-  dup3(null.get(), fd, O_CLOEXEC);
+  const Fd placeholder(open_placeholder());
+  // Not stderr, whose number a connection must never get.
+  if (dup3(placeholder.get(), fd, O_CLOEXEC) < 0 && fd != STDERR_FILENO) {
+    close(fd);
+  }
 }
 
 } // namespace dlock::os

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,10 +32,11 @@ private:
 // Connected sockets that keep message boundaries.
 std::pair<Fd, Fd> socket_pair();
 
-// False if the peer is gone.
+// Never waits. False, with errno set, if the peer is gone or takes no more.
 bool send_message(int socket, std::string_view message);
 
-// The next message without waiting for one; empty once the peer is gone.
+// The next message without waiting for one; empty once the peer is gone. Throws if it cannot
+// tell.
 std::optional<std::string> receive_message(int socket);
 
 // A flag that poll can wait for.
@@ -49,6 +51,28 @@ private:
   Fd m_fd;
 };
 
+// Descriptors that are kept open only to be closed when some are needed.
+class SpareDescriptors {
+public:
+  static constexpr size_t k_count = 5;
+
+  SpareDescriptors();
+
+  // Frees them while `work` runs.
+  void lend(const std::function<void()>& work);
+
+private:
+  void refill();
+
+  std::vector<Fd> m_spare;
+};
+
+// Throws unless this process can open that many more, raising its soft limit if need be.
+void ensure_free_descriptors(size_t count);
+
+// Undoes that, for the command.
+void restore_descriptor_limit();
+
 // Occupies closed standard streams, which the command still finds closed, so that no connection of
 // ours becomes "stderr".
 void reserve_standard_streams();
@@ -60,13 +84,13 @@ void note_inherited_descriptors();
 // What such a library has open now.
 std::vector<int> library_descriptors();
 
-// Lets go of what the caller passed down, stderr aside, so that pipelines see end of file.
-void close_inherited_descriptors();
+// Lets go of what the caller passed down, stderr aside, so that pipelines see end of file and no
+// file system is kept busy. A failure endangers no job, and is passed over.
+void let_go_of_caller();
 
-// Lets this process open as many as it may.
-void raise_descriptor_limit();
+bool may_be_pipe(int fd);
 
-// Points a descriptor at /dev/null.
+// Lets go of what a descriptor refers to, but keeps its number from meaning anything else.
 void silence(int fd);
 
 } // namespace dlock::os

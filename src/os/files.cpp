@@ -1,5 +1,8 @@
 #include "os/files.hpp"
 
+#include "os/deadline.hpp"
+#include "os/host.hpp"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -33,10 +36,11 @@ std::optional<std::string> read_file(int at, const std::string& path, size_t lim
 bool write_all(int fd, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t size = write(fd, bytes.data(), bytes.size());
-    if (size < 0) {
+    if (size >= 0) {
+      bytes.remove_prefix(static_cast<size_t>(size));
+    } else if (errno != EAGAIN || !wait_for(fd, POLLOUT, {})) {
       return false;
     }
-    bytes.remove_prefix(static_cast<size_t>(size));
   }
   return true;
 }
@@ -45,11 +49,12 @@ Fd open_folder(int at, const std::string& path) {
   return Fd(openat(at, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-Strings entries(int at, const char* path) {
+std::optional<Strings> entries(int at, const char* path) {
   Strings names;
   const Fd folder = open_folder(at, path);
   alignas(dirent64) std::array<char, 4096> block; // NOLINT(*-member-init)
-  for (ssize_t size = 0; (size = getdents64(folder.get(), block.data(), block.size())) > 0;) {
+  ssize_t size = -1;
+  while (folder && (size = getdents64(folder.get(), block.data(), block.size())) > 0) {
     for (const char* next = block.data(); next < block.data() + size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(next);
       const std::string_view name = entry->d_name;
@@ -59,17 +64,25 @@ Strings entries(int at, const char* path) {
       next += entry->d_reclen;
     }
   }
-  return names;
+  return size == 0 ? std::optional(std::move(names)) : std::nullopt;
 }
 
-std::vector<int> numbered_entries(int at, const char* path) {
+std::optional<std::vector<int>> numbered_entries(int at, const char* path) {
+  const auto names = entries(at, path);
+  if (!names) {
+    return std::nullopt;
+  }
   std::vector<int> numbers;
-  for (const std::string& name : entries(at, path)) {
+  for (const std::string& name : *names) {
     if (const auto number = to_integer(name)) {
       numbers.push_back(static_cast<int>(*number));
     }
   }
   return numbers;
+}
+
+std::string absolute_path(const std::string& path) {
+  return path.empty() || path.starts_with('/') ? path : cat(working_directory(), "/", path);
 }
 
 } // namespace dlock::os

@@ -15,14 +15,18 @@ std::optional<std::string> read_all(int fd, size_t limit = SIZE_MAX);
 // The same for a path, which may be relative to the folder `at`.
 std::optional<std::string> read_file(int at, const std::string& path, size_t limit = SIZE_MAX);
 
-// False with errno set if not everything could be written.
+// Waits for room, even on a descriptor that someone has made non-blocking. False with errno set if
+// not everything could be written.
 bool write_all(int fd, std::string_view bytes);
 
 // Closed, with errno set, on failure.
 Fd open_folder(int at, const std::string& path);
 
-// The names in a folder; none if it cannot be read.
-Strings entries(int at, const char* path);
-std::vector<int> numbered_entries(int at, const char* path);
+// The names in a folder, or nothing with errno set.
+std::optional<Strings> entries(int at, const char* path);
+std::optional<std::vector<int>> numbered_entries(int at, const char* path);
+
+// The same file from any working directory. Empty stays empty.
+std::string absolute_path(const std::string& path);
 
 } // namespace dlock::os

@@ -4,22 +4,23 @@
 #include "os/descriptor.hpp"
 
 #include <csignal>
+#include <functional>
 #include <optional>
 #include <string>
 
 namespace dlock::os {
 
-// The signal state that dlock inherited and owes to the command. Creating it blocks every signal
-// but the three that stop a job, so that signals arrive only through a SignalReader.
+// The signal state that dlock inherited and owes to the command. Creating it blocks every signal,
+// so that they arrive only through a SignalReader.
 class InheritedSignals {
 public:
   InheritedSignals();
 
-  // Async-signal-safe.
   void restore() const;
 
-  // Whether the signal would end a program that was started in our place.
-  bool would_terminate(int signal) const;
+  // What the signal would do to a program that was started in our place.
+  enum class Effect { none, stops, ends };
+  Effect effect_of(int signal) const;
 
 private:
   sigset_t m_mask{};
@@ -40,10 +41,11 @@ private:
 
 struct Signal {
   int number = 0;
-  bool from_terminal = false;
+  pid_t sender = 0;           // 0 for the kernel, or from outside our namespace
+  bool reached_group = false; // as far as is known: the whole process group got it
 };
 
-// Reads the blocked signals of whichever process calls it, so one reader serves across a fork.
+// Reads the blocked signals. Under gVisor it serves only the process that made it.
 class SignalReader {
 public:
   SignalReader();
@@ -69,10 +71,22 @@ private:
   timer_t m_timer{};
 };
 
+// Takes that signal if it is pending, and returns its sender.
+std::optional<pid_t> take_pending(int signal);
+
+// Stops this process as the signal would, and returns once it is continued. `is_wanted` is asked
+// when a SIGCONT can no longer be missed.
+void stop_by(int signal, const std::function<bool()>& is_wanted);
+
 // Ends this process as the signal would, without a core dump of its own.
 [[noreturn]] void die_by(int signal);
 
 // "SIGTERM"
 std::string signal_name(int signal);
+
+// Reads "TERM", "sigterm", "15" or "RTMIN+3".
+std::optional<int> parse_signal(std::string_view text);
+
+bool is_job_control(int signal);
 
 } // namespace dlock::os

@@ -1,27 +1,18 @@
 #pragma once
 
-#include "supervise/script_tree.hpp"
+#include "supervise/block.hpp"
+#include "supervise/link.hpp"
+#include "supervise/release_socket.hpp"
 
 namespace dlock {
 
-// A child that does what a front would if the guardian is killed, for when there is no front any
-// more: it kills the tree, then calls `after_kill`. Its copies of both are as of the fork.
-class Deputy {
-public:
-  // `front` is the guardian's socket to a front that has yet to return, or -1.
-  Deputy(ScriptTree& tree, int front, const std::function<void()>& after_kill);
-  Deputy(const Deputy&) = delete;
-  Deputy& operator=(const Deputy&) = delete;
-  ~Deputy();
+// Does for a guardian that has died what it would have done: kills the tree, then releases.
+// `how` says how it died, if that is known.
+RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::string& how);
 
-  pid_t pid() const { return m_pid; }
-
-  // From now on, the tree relies on the lock.
-  void arm();
-
-private:
-  os::Fd m_socket;
-  pid_t m_pid = 0;
-};
+// For a front that returns while the guardian stays: each forks a process that takes over its end
+// of the link. A block's deputy also serves `dlock release`.
+void leave_deputy(Plan& plan, Link& guardian, ProcessTree& leftovers);
+void leave_deputy(Plan& plan, Link& guardian, Block& block, ReleaseSocket& socket);
 
 } // namespace dlock

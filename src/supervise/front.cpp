@@ -1,9 +1,11 @@
 #include "supervise/front.hpp"
 
 #include "base/log.hpp"
-#include "lock/lock_set.hpp"
-#include "os/title.hpp"
-#include "supervise/job_tree.hpp"
+#include "supervise/block_job.hpp"
+#include "supervise/command_job.hpp"
+#include "supervise/deputy.hpp"
+#include "supervise/titles.hpp"
+#include "supervise/witness.hpp"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,144 +14,219 @@ namespace dlock {
 
 namespace {
 
-[[noreturn]] void be_guardian(Plan& plan, FrontLink& front, const GuardianWork& work) {
+using Kind = Message::Kind;
+using GuardianWork = std::function<RunResult(FrontLink&)>;
+
+// Many jobs are over sooner, and none has got far.
+constexpr Duration k_settling_in = 2ms;
+
+[[noreturn]] void be_guardian(Link link, const os::InheritedSignals& inherited, pid_t fronts_pid,
+                              const GuardianWork& work) {
+  std::optional<FrontLink> front;
   RunResult result;
   try {
-    result = work(plan, front);
+    result = work(front.emplace(link, inherited, fronts_pid));
+  } catch (const Interrupted&) {
+    result = RunResult::interruption(front->interruption());
   } catch (const std::exception& error) {
     result = RunResult::failure(error);
   }
   log::drain(200ms);
-  if (!front.deliver(result)) {
-    plan.record(result);
+  if (result.outcome != Outcome::acquired) {
+    front ? front->deliver(result) : link.pass_on(result);
   }
   _exit(0);
 }
 
 class Front {
 public:
-  Front(Plan& plan, pid_t guardian, os::Fd socket, os::SignalReader& signals,
-        std::vector<pid_t> earlier_children)
-      : m_plan(plan), m_guardian(guardian), m_socket(std::move(socket)), m_signals(signals),
-        m_earlier_children(std::move(earlier_children)) {}
+  // `job` is what to kill if the guardian dies, or null while nothing relies on the lock.
+  Front(Plan& plan, const os::InheritedSignals& inherited, ProcessTree* job,
+        const GuardianWork& work)
+      : m_plan(plan), m_job(job) {
+    auto [ours, theirs] = os::socket_pair();
+    const pid_t front = getpid();
+    plan.backend->before_fork();
+    m_guardian = os::fork_as(k_guardian_title, plan.argv);
+    if (m_guardian == 0) {
+      ours.close();
+      be_guardian(Link(std::move(theirs), plan), inherited, front, work);
+    }
+    m_link.emplace(std::move(ours), plan);
+  }
 
-  RunResult await_verdict() {
-    // Most runs are over sooner than a pipeline could miss its end of file.
-    Deadline tidy_up{now() + k_moment};
-    std::vector<pollfd> watched{{m_socket.get(), POLLIN, 0}, {m_signals.fd(), POLLIN, 0}};
+  Front(const Front&) = delete;
+  Front& operator=(const Front&) = delete;
+
+  // Waiting leaves no zombie, and adds the job's CPU time to ours. After a failure here, it lets
+  // the guardian stop the job first.
+  ~Front() {
+    m_witness.reset();
+    m_link->close();
+    if (!m_is_relieved) {
+      await_guardian();
+    }
+  }
+
+  Link& link() { return *m_link; }
+
+  // A deputy has taken over, so the guardian may stay.
+  void relieve() { m_is_relieved = true; }
+
+  RunResult await_result() {
+    std::vector<pollfd> events{{m_link->fd(), POLLIN, 0}, {m_signals.fd(), POLLIN, 0}};
     while (true) {
-      if (!os::wait_for_any(watched, tidy_up)) {
-        let_go_of_descriptors();
-        tidy_up = {};
-      } else if (watched[0].revents == 0) {
-        handle_signals();
-      } else if (const auto message = os::receive_message(m_socket.get())) {
-        return message->empty() ? stand_in() : accept(RunResult::decode(*message));
+      if (!os::wait_for_any(events, {m_settle_at})) {
+        settle_in();
+      } else if (events[1].revents != 0) {
+        relay_signals();
+      }
+      const auto message = events[0].revents != 0 ? m_link->receive() : std::nullopt;
+      if (!message) {
+        continue;
+      }
+      if (message->kind == Kind::result || message->kind == Kind::hung_up) {
+        m_witness.reset();
+        return message->kind == Kind::result ? message->result : stand_in();
+      }
+      if (message->kind == Kind::started) {
+        m_settle_at = now() + k_settling_in;
+      } else if (message->kind == Kind::suspend) {
+        os::stop_by(message->signal.number,
+                    [this] { return !os::wait_for(m_link->fd(), POLLIN, {now()}); });
+        m_link->send({Kind::resumed});
       }
     }
   }
 
 private:
-  void let_go_of_descriptors() const {
-    if (!m_plan.command.empty()) {
-      os::close_inherited_descriptors();
+  void settle_in() {
+    m_settle_at = k_never;
+    os::let_go_of_caller();
+    try {
+      m_witness.emplace(m_plan.argv, m_link->fd());
+    } catch (const Error& error) {
+      log::detail(error.what()); // a signal to the group then reaches the job twice
     }
   }
 
-  RunResult accept(RunResult result) {
-    // Waiting leaves no zombie, and adds the job's CPU time to ours.
-    while (!result.facts.guardian_stays && !m_guardian_status) {
-      collect(m_guardian, 0);
-    }
-    return result;
-  }
-
-  void handle_signals() {
+  void relay_signals() {
     while (auto signal = m_signals.next()) {
       if (signal->number == SIGCHLD) {
-        while (collect(-1, WNOHANG)) {
-        }
-      } else if (signal->number != SIGCONT) {
-        // A hangup goes to the session's leader alone, not to the whole group.
-        signal->from_terminal &= signal->number != SIGHUP || getsid(0) != getpid();
-        FrontLink::relay(m_socket.get(), *signal);
+        os::reap_children([this](pid_t pid, int status) { follow_child(pid, status); });
+      } else if (signal->sender != m_guardian) {
+        signal->reached_group =
+            (m_witness && m_witness->has_seen(*signal)) || signal->reached_group;
+        m_link->send({Kind::signal, *signal});
       }
     }
   }
 
-  bool collect(pid_t which, int options) {
-    int status = 0;
-    const pid_t pid = waitpid(which, &status, options | WUNTRACED);
-    if (pid != m_guardian) {
-      std::erase_if(m_earlier_children, [&](pid_t p) { return p == pid && !WIFSTOPPED(status); });
-    } else if (!WIFSTOPPED(status)) {
+  void follow_child(pid_t pid, int status) {
+    if (WIFSTOPPED(status) && (pid == m_guardian || (m_witness && pid == m_witness->pid()))) {
+      kill(pid, SIGCONT);
+    } else if (pid == m_guardian && !WIFCONTINUED(status)) {
       m_guardian_status = status;
-    } else if (WSTOPSIG(status) == SIGSTOP || (options & WNOHANG) == 0) {
-      kill(m_guardian, SIGCONT);
     }
-    return pid > 0;
+  }
+
+  void await_guardian() {
+    for (int status = 0; !m_guardian_status;) {
+      if (waitpid(m_guardian, &status, WUNTRACED) > 0) {
+        follow_child(m_guardian, status);
+      } else if (errno != EINTR) {
+        return;
+      }
+    }
   }
 
   RunResult stand_in() {
-    accept({});
-    JobTree tree(m_earlier_children);
-    tree.kill_and_wait();
-    release_for_dead_guardian(m_plan);
+    await_guardian(); // its children are ours only then
     const int status = m_guardian_status.value_or(0);
-    return {.facts = {.outcome = Outcome::killed},
-            .message = cat("the lock-guardian process died (",
-                           WIFSIGNALED(status) ? os::signal_name(WTERMSIG(status))
-                                               : cat("status ", WEXITSTATUS(status)),
-                           "), so the job was stopped")};
+    RunResult result = stand_in_for_guardian(
+        m_plan, m_job,
+        WIFSIGNALED(status) ? cat(" (", os::signal_name(WTERMSIG(status)), ")") : "");
+    m_link->report(result);
+    return result;
   }
 
   Plan& m_plan;
-  pid_t m_guardian;
+  ProcessTree* m_job;
+  os::SignalReader m_signals;
+  pid_t m_guardian = 0;
   std::optional<int> m_guardian_status;
-  os::Fd m_socket;
-  os::SignalReader& m_signals;
-  std::vector<pid_t> m_earlier_children;
+  std::optional<Link> m_link;
+  std::optional<Witness> m_witness;
+  Instant m_settle_at = k_never;
+  bool m_is_relieved = false;
 };
 
 } // namespace
 
-void release_for_dead_guardian(Plan& plan) try {
-  LockSet locks(*plan.backend, plan.claims, plan.timeout);
-  locks.take_over();
-  locks.release({.outcome = Outcome::killed, .tree_killed = true}, plan.timeout);
-} catch (const Error& error) {
-  log::detail(cat("could not release: ", error.what()));
+void require_means_to_stop(size_t locks) {
+  // For the link, signals, events, the spares of two trees, and a store's connections and look-ups.
+  constexpr size_t k_descriptors = 2 * os::SpareDescriptors::k_count + 12;
+  os::ensure_free_descriptors(k_descriptors + 2 * locks);
+  os::require_proc();
 }
 
-RunResult run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work) {
+RunResult run_command(Plan& plan) {
+  require_means_to_stop(plan.claims.size());
   const os::InheritedSignals inherited;
-  os::SignalReader signals;
-  auto [front_end, guardian_end] = os::socket_pair();
-  std::vector<pid_t> earlier_children = os::own_children();
-  os::adopt_orphans();
   if (getpid() == 1) {
     plan.rules.leftovers = Leftovers::kill; // nothing outlives PID 1, so stop it in good order
   }
-  plan.backend->before_fork();
-  const pid_t guardian = fork();
-  if (guardian < 0) {
-    throw system_error("cannot start the guardian: fork");
-  }
-  if (guardian == 0) {
-    front_end.close();
-    os::set_process_title(k_guardian_title, argv);
-    FrontLink front(std::move(guardian_end), inherited, signals);
-    be_guardian(plan, front, work);
-  }
-  guardian_end.close();
-  RunResult result =
-      Front(plan, guardian, std::move(front_end), signals, std::move(earlier_children))
-          .await_verdict();
-  // The run of a block is not over yet; its guardian records the end.
-  if (result.facts.outcome != Outcome::acquired || !result.facts.guardian_stays) {
-    plan.record(result);
+  const std::unique_ptr<ProcessTree> tree = own_descendants();
+  Front front(plan, inherited, tree.get(),
+              [&](FrontLink& link) { return guard_command(plan, link, *tree); });
+  RunResult result = front.await_result();
+  if (result.guardian_stays) {
+    try {
+      leave_deputy(plan, front.link(), *tree);
+      front.relieve();
+    } catch (const Error& error) {
+      log::warning(cat(error.what(), "; waiting for what the job left running"));
+      front.await_result();
+      result.message.clear();
+    }
   }
   return result;
+}
+
+RunResult begin_block(Plan& plan, Block::Kind kind, const os::Process& shell) {
+  const os::InheritedSignals inherited;
+  const std::string owner = new_owner_for(geteuid());
+  for (Claim& claim : plan.claims) {
+    claim.owner = owner;
+  }
+  Block block(kind, shell);
+  try {
+    // The guardian's copy keeps `release` from the store for as long as the job may be alive.
+    ReleaseSocket socket(owner, block.user());
+    Front front(plan, inherited, nullptr,
+                [&](FrontLink& link) { return guard_block(plan, link, block); });
+    RunResult result = front.await_result();
+    if (result.guardian_stays) {
+      leave_deputy(plan, front.link(), block, socket);
+      front.relieve();
+      if (!front.link().send({Kind::claimed})) {
+        throw system_error("cannot reach the guardian");
+      }
+    } else {
+      block.tree().leave_root();
+    }
+    return result;
+  } catch (const Error&) {
+    block.tree().leave_root();
+    throw;
+  }
+}
+
+RunResult begin_unguarded(Plan& plan) {
+  const os::InheritedSignals inherited;
+  return Front(plan, inherited, nullptr,
+               [&](FrontLink& link) { return acquire_unguarded(plan, link); })
+      .await_result();
 }
 
 } // namespace dlock

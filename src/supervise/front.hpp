@@ -1,20 +1,22 @@
 #pragma once
 
-#include "supervise/front_link.hpp"
+#include "supervise/block.hpp"
 #include "supervise/plan.hpp"
 
-#include <span>
-
+// The process that the caller started. It forks the guardian to do the work, relays signals to it,
+// and returns its result. If either of the two dies, the other stops the job and releases the lock.
+// Call these before any thread exists.
 namespace dlock {
 
-using GuardianWork = std::function<RunResult(Plan&, FrontLink&)>;
+RunResult run_command(Plan& plan);
 
-// Forks the guardian to do `work`, relays signals to it and returns its result. If the guardian
-// dies, stops the job and releases the lock in its place. `argv` is what main received.
-// Call it before any thread exists.
-RunResult run_front(Plan& plan, std::span<char*> argv, const GuardianWork& work);
+// Returns Outcome::acquired once the locks are held for the shell.
+RunResult begin_block(Plan& plan, Block::Kind kind, const os::Process& shell);
 
-// For a process whose copy of the backend has never connected, once the job is gone.
-void release_for_dead_guardian(Plan& plan);
+// The same for a fixed lease, which leaves no process and stops nothing.
+RunResult begin_unguarded(Plan& plan);
+
+// Throws unless a job of that many locks could be found and stopped here.
+void require_means_to_stop(size_t locks);
 
 } // namespace dlock

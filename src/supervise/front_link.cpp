@@ -1,55 +1,50 @@
 #include "supervise/front_link.hpp"
 
-#include <unistd.h>
+#include "os/children.hpp"
 
-#include <array>
 #include <utility>
 
 namespace dlock {
 
-FrontLink::FrontLink(os::Fd socket, const os::InheritedSignals& inherited,
-                     os::SignalReader& own_signals)
-    : m_socket(std::move(socket)), m_inherited(inherited), m_own_signals(own_signals) {}
+namespace {
 
-void FrontLink::relay(int socket, os::Signal signal) {
-  const std::array message{static_cast<char>(signal.number), signal.from_terminal ? 't' : '-'};
-  os::send_message(socket, {message.data(), message.size()});
-}
+using Kind = Message::Kind;
+using Effect = os::InheritedSignals::Effect;
 
-std::optional<os::Signal> FrontLink::next_signal() {
-  const auto message = m_socket ? os::receive_message(fd()) : std::nullopt;
-  if (!message) {
-    return std::nullopt;
-  }
-  if (message->empty()) {
-    m_front_died = true;
-    m_socket.close();
-    return std::nullopt;
-  }
-  return os::Signal{message->front(), message->back() == 't'};
+} // namespace
+
+std::optional<Message> FrontLink::next() {
+  auto message = m_link.receive();
+  m_has_died = m_has_died || (message && message->kind == Kind::hung_up);
+  return message;
 }
 
 bool FrontLink::interrupts() {
-  while (const auto signal = next_signal()) {
-    consider(signal->number);
-  }
-  if (m_front_died) {
+  // A run that is suspended while it waits does not take the lock meanwhile.
+  bool is_paused = false;
+  do {
+    while (const auto message = next()) {
+      const int signal = message->signal.number;
+      if (message->kind != Kind::signal) {
+        is_paused = false;
+      } else if (m_inherited.effect_of(signal) == Effect::stops) {
+        is_paused = m_link.send({Kind::suspend, {signal}});
+      } else {
+        consider(signal);
+      }
+    }
+  } while (is_paused && os::wait_for(fd(), POLLIN, {}));
+  if (m_has_died) {
     consider(SIGKILL);
   }
   return m_interruption != 0;
 }
 
-void FrontLink::idle() {
-  if (const auto work = std::exchange(m_idle_work, nullptr)) {
-    work();
-  }
-}
-
 void FrontLink::detach() {
-  setsid();
-  // Ctrl-C is not forwarded, so one from before the command existed must be seen here.
+  os::leave_session();
+  // What went to the whole group is not relayed, so it must be seen here.
   while (const auto signal = m_own_signals.next()) {
-    if (signal->from_terminal) {
+    if (signal->reached_group) {
       consider(signal->number);
     }
   }
@@ -59,16 +54,34 @@ void FrontLink::detach() {
 }
 
 void FrontLink::consider(int signal) {
-  if (m_interruption == 0 && m_inherited.would_terminate(signal)) {
+  if (m_interruption == 0 && m_inherited.effect_of(signal) == Effect::ends) {
     m_interruption = signal;
   }
 }
 
+void FrontLink::suspend(int signal) {
+  m_is_suspended = true;
+  // The front could not stop itself by this one without the risk of missing its SIGCONT.
+  signal == SIGSTOP ? signal_front(signal)
+                    : static_cast<void>(m_link.send({Kind::suspend, {signal}}));
+}
+
+void FrontLink::resume() {
+  if (std::exchange(m_is_suspended, false)) {
+    m_link.send({Kind::continued});
+    signal_front(SIGCONT);
+  }
+}
+
+void FrontLink::signal_front(int signal) const {
+  if (getppid() == m_front) {
+    kill(m_front, signal);
+  }
+}
+
 bool FrontLink::deliver(const RunResult& result) {
-  const bool delivered = m_socket ? os::send_message(fd(), result.encode()) : !m_front_died;
-  m_socket.close();
-  m_front_died = false;
-  return delivered;
+  resume();
+  return m_link.pass_on(result);
 }
 
 } // namespace dlock

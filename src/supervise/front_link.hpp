@@ -1,31 +1,21 @@
 #pragma once
 
 #include "os/deadline.hpp"
-#include "os/signals.hpp"
-#include "supervise/run_result.hpp"
+#include "supervise/link.hpp"
 
-#include <functional>
+#include <unistd.h>
 
 namespace dlock {
 
-// The guardian's end of its socket to the front: signals come in, one result goes out.
-// As an Interrupter, it ends a wait when the front dies or gets a signal that would kill it.
+// The guardian's dealings with the front. As an Interrupter, it ends a wait for the lock when the
+// front dies or gets a signal that would kill it.
 class FrontLink final : public Interrupter {
 public:
-  FrontLink(os::Fd socket, const os::InheritedSignals& inherited, os::SignalReader& own_signals);
+  FrontLink(Link& link, const os::InheritedSignals& inherited, pid_t front)
+      : m_link(link), m_inherited(inherited), m_front(front) {}
 
-  static void relay(int socket, os::Signal signal);
-
-  int fd() const override { return m_socket.get(); }
+  int fd() const override { return m_link.fd(); }
   bool interrupts() override;
-  void idle() override;
-
-  // `work` is done once, while the store is first waited for.
-  void when_idle(std::function<void()> work) { m_idle_work = std::move(work); }
-
-  // The next relayed signal.
-  std::optional<os::Signal> next_signal();
-  bool front_died() const { return m_front_died; }
 
   // Leaves the caller's session, then throws Interrupted if a signal got here first.
   void detach();
@@ -33,21 +23,38 @@ public:
   // The signal that interrupted the wait; SIGKILL stands for the front's death.
   int interruption() const { return m_interruption; }
 
-  // Only the first result counts. Returns false if it was the first and the front is dead.
+  // Readable when next() or own_signals() may have something.
+  std::vector<pollfd> events() const {
+    return {{fd(), POLLIN, 0}, {m_own_signals.fd(), POLLIN, 0}};
+  }
+  std::optional<Message> next();
+  os::SignalReader& own_signals() { return m_own_signals; }
+  bool has_died() const { return m_has_died; }
+
+  void announce_start() { m_link.send({Message::Kind::started}); }
+
+  // Has the front stop and go on with the command, so that the caller sees what it would without
+  // us.
+  void suspend(int signal);
+  void resume();
+
+  // False if the front is dead.
   bool deliver(const RunResult& result);
 
+  pid_t pid() const { return m_front; }
   const os::InheritedSignals& inherited() const { return m_inherited; }
-  os::SignalReader& own_signals() { return m_own_signals; }
 
 private:
   void consider(int signal);
+  void signal_front(int signal) const;
 
-  os::Fd m_socket;
+  Link& m_link;
   const os::InheritedSignals& m_inherited;
-  os::SignalReader& m_own_signals;
-  std::function<void()> m_idle_work;
+  pid_t m_front;
+  os::SignalReader m_own_signals;
   int m_interruption = 0;
-  bool m_front_died = false;
+  bool m_has_died = false;
+  bool m_is_suspended = false;
 };
 
 } // namespace dlock

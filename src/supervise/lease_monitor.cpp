@@ -1,82 +1,84 @@
 #include "supervise/lease_monitor.hpp"
 
 #include "base/log.hpp"
-#include "supervise/job_tree.hpp"
 
 namespace dlock {
 
 namespace {
 
 constexpr Duration k_spare_delay = 20ms;
+constexpr Duration k_longest_sleep = 1s;
+
+std::string describe_loss(const std::string& key) {
+  return cat("lock ", quote(key), " was lost: it is gone from the store");
+}
 
 } // namespace
 
 LeaseMonitor::LeaseMonitor(Plan& plan, std::vector<Hold> holds)
-    : m_plan(plan), m_holds(std::move(holds)),
-      m_policy(plan.rules, m_started,
-               m_holds.empty() ? std::nullopt : std::optional(first_to_end(m_holds))),
-      m_news{.lease = m_holds.empty() ? Lease() : first_to_end(m_holds)} {
+    : m_plan(plan), m_holds(std::move(holds)), m_policy(plan.rules, now(), m_news.lease) {
   log::stop_blocking();
-  wake_at(m_started + k_moment);
+  wake_at(now() + k_moment);
 }
 
 Force LeaseMonitor::update() {
-  if (now() >= m_started + k_moment) {
-    start();
+  if (now() >= m_watchdog_due) {
+    start_watchdog();
   }
+  const bool was_lost = !m_news.lost_key.empty();
   if (m_watchdog) {
-    const bool was_lost = !m_news.loss.empty();
     m_news = m_watchdog->read_news();
-    m_policy.renewed(m_news.lease);
-    if (!was_lost && !m_news.loss.empty()) {
-      m_policy.lock_lost(now());
-      if (m_plan.rules.on_lost == OnLost::carry_on) {
-        log::warning(m_news.loss + "; the job goes on without it (--on-lost continue)");
-      }
-    }
   }
-  return m_policy.advance(now());
+  m_updated = now();
+  m_policy.renewed(m_news.lease);
+  if (!m_news.revoked_key.empty()) {
+    m_policy.revoked(m_updated, m_news.revocation.skips_grace);
+  }
+  if (!m_news.lost_key.empty()) {
+    m_policy.lock_lost(m_updated);
+  }
+  const Force force = m_policy.advance(m_updated);
+  if (!was_lost && !m_news.lost_key.empty() && force == Force::none) {
+    log::warning(describe_loss(m_news.lost_key) +
+                 "; the job goes on without it (--on-lost continue)");
+  }
+  return force;
 }
 
 void LeaseMonitor::sleep(std::vector<pollfd> watched, Instant until) {
-  const Instant time = now();
-  until = std::min(until, m_policy.next_change(time));
+  until = std::min({until, m_policy.next_change(m_updated), m_watchdog_due});
   if (m_watchdog) {
     watched.push_back({m_watchdog->news_fd(), POLLIN, 0});
-    // The timer is also what wakes a stopped guardian, in time to renew or to hear of a loss.
-    until = std::min(until, time + std::min<Duration>(m_news.lease.length / 6, 1s) + 1ms);
-  } else if (!m_holds.empty()) {
-    until = std::min(until, m_started + k_moment);
   }
-  // The timer's signal ends the sleep. Unlike poll's time-out, it counts time spent suspended.
+  // The timer is also what wakes a stopped guardian, in time to renew or to hear of a loss.
+  const Duration longest =
+      m_news.lease ? std::min(m_news.lease->length / 6, k_longest_sleep) : k_longest_sleep;
+  until = std::min(until, now() + longest + 1ms);
+  // Its signal ends the sleep. Unlike poll's time-out, it counts time spent suspended.
   wake_at(until);
-  os::wait_for_any(watched, {});
+  os::wait_for_any(watched, {until});
 }
 
 // One stop can disable a timer that has just fired, but not those that are still to fire.
 void LeaseMonitor::wake_at(Instant instant) {
   m_timer.set(instant);
-  m_spare_timer.set(instant == k_never ? k_never : instant + k_spare_delay);
+  m_spare_timer.set(instant + k_spare_delay);
   m_kill_timer.set(m_policy.kill_deadline() > now() ? m_policy.kill_deadline() : k_never);
 }
 
-void LeaseMonitor::start() {
-  if (m_watchdog || m_holds.empty()) {
-    return;
-  }
-  try {
-    m_watchdog.emplace(*m_plan.backend, m_holds, m_plan.rules.renews, m_plan.timeout);
-  } catch (const std::exception& error) {
-    // Out of threads or descriptors: the lease stands, and the next update tries again.
-    m_news.trouble = error.what();
-    m_started = now();
-  }
+void LeaseMonitor::start_watchdog() try {
+  m_watchdog.emplace(*m_plan.backend, m_holds, m_plan.rules.renews, m_plan.timeout);
+  m_watchdog_due = k_never;
+} catch (const std::exception& error) {
+  // Out of threads or descriptors: the lease stands, and is enforced unless a later try succeeds.
+  m_news.trouble = error.what();
+  m_watchdog_due = now() + 10 * k_moment;
 }
 
-void LeaseMonitor::annotate(const std::string& note) {
-  start();
+void LeaseMonitor::record(const ReleaseReport& report, const std::string& leftovers) {
   if (m_watchdog) {
-    m_watchdog->annotate(note);
+    m_watchdog->annotate(leftovers_note(leftovers));
+    m_watchdog->record(report);
   }
 }
 
@@ -85,28 +87,31 @@ Instant LeaseMonitor::finish() {
     timer->set(k_never);
   }
   m_watchdog.reset();
-  return m_news.lease.expiry();
+  return m_news.lease ? m_news.lease->expiry() : now() + m_plan.timeout;
 }
 
-std::string LeaseMonitor::explanation() const {
+std::string LeaseMonitor::explanation(std::string_view fate) const {
   const std::string key = quote(m_plan.claims.front().key);
+  const Revocation& revocation = m_news.revocation;
   switch (cause()) {
+  case Cause::revoked:
+    return cat("lock ", quote(m_news.revoked_key), " was revoked by ",
+               revocation.by.empty() ? "release --force" : revocation.by,
+               revocation.note.empty() ? "" : cat(" (", revocation.note, ")"), "; the job ", fate);
   case Cause::lock_lost:
-    return m_news.loss + (m_plan.rules.on_lost == OnLost::carry_on ? "; the job ran on without it"
-                                                                   : "; the job was stopped");
+    return cat(describe_loss(m_news.lost_key), "; the job ", fate);
   case Cause::lease_ending:
     if (!m_plan.rules.renews && m_news.trouble.empty()) {
-      return cat("the fixed lease on ", key,
-                 " ran out, so the job was stopped; raise --lease, or "
-                 "drop --no-renew");
+      return cat("the fixed lease on ", key, " ran out, so the job ", fate,
+                 "; raise --lease, or drop --no-renew");
     }
-    return cat("lock ", key, " could not be renewed in time, so the job was stopped",
+    return cat("lock ", key, " could not be renewed in time, so the job ", fate,
                m_news.trouble.empty() ? "" : ": ", m_news.trouble);
   case Cause::max_runtime:
-    return cat("the job was stopped after its --max-runtime of ",
+    return cat("the job ", fate, " after its --max-runtime of ",
                format_duration(m_plan.rules.max_runtime.value_or(0ms)));
   case Cause::front_died:
-    return "dlock was killed, so the job was stopped";
+    return cat("dlock was killed, so the job ", fate);
   case Cause::none:
     break;
   }

@@ -6,10 +6,14 @@
 
 namespace dlock {
 
+// A job shorter than this pays for no renewal thread and no tidying.
+constexpr Duration k_moment = 10ms;
+
 // Keeps holds alive while a job runs, and says when the job must be stopped. It never blocks on
 // the network.
 class LeaseMonitor {
 public:
+  // From now on, this process wakes itself if it is stopped.
   LeaseMonitor(Plan& plan, std::vector<Hold> holds);
 
   // Takes in the news and the time.
@@ -18,27 +22,30 @@ public:
   // Sleeps until one of `watched` is ready, `until` has come, or update() is due.
   void sleep(std::vector<pollfd> watched, Instant until);
 
-  // Starts renewing now, instead of once the job has outlived a moment.
-  void start();
-  void annotate(const std::string& note);
   void front_died() { m_policy.front_died(now()); }
 
+  // For a job that has ended, but whose leftovers keep the lock. To be repeated as they change.
+  void record(const ReleaseReport& report, const std::string& leftovers);
+  bool has_recorded() const { return m_news.has_recorded; }
+
   Cause cause() const { return m_policy.cause(); }
+
+  // The line that says why the job was not left to finish. `fate` is what has become of it.
+  std::string explanation(std::string_view fate) const;
 
   // Hands the backend back. Returns when the lease ends, as far as is known.
   Instant finish();
 
-  // The line that says why the job was stopped.
-  std::string explanation() const;
-
 private:
+  void start_watchdog();
   void wake_at(Instant instant);
 
   Plan& m_plan;
   std::vector<Hold> m_holds;
-  Instant m_started = now();
+  Watchdog::News m_news{.lease = first_to_end(m_holds)};
   StopPolicy m_policy;
-  Watchdog::News m_news;
+  Instant m_watchdog_due = m_holds.empty() ? k_never : now() + k_moment;
+  Instant m_updated = now();
   os::WakeUpTimer m_timer;
   os::WakeUpTimer m_spare_timer;
   os::WakeUpTimer m_kill_timer;

@@ -1,9 +1,6 @@
 #pragma once
 
-#include "lock/lock_set.hpp"
 #include "supervise/front_link.hpp"
-#include "supervise/lease_monitor.hpp"
-#include "supervise/plan.hpp"
 
 namespace dlock {
 
@@ -17,27 +14,22 @@ public:
   ~LockSession();
 
   // Returns nothing once the locks are held and the guardian has left the caller's session.
-  // Otherwise the result, which is Outcome::fallback if that is to run. `prepare` is called before
-  // each sleep and once more before leaving.
-  std::optional<RunResult> begin(const std::function<void()>& prepare);
+  // Otherwise the result, which is Outcome::fallback if that is to run.
+  std::optional<RunResult> acquire();
 
-  std::vector<Hold> holds() const { return m_locks.holds(); }
-  Duration waited() const { return m_waited; }
+  // None unless they are held.
+  std::vector<Hold> holds() const { return m_is_held ? m_locks.holds() : std::vector<Hold>(); }
+
+  // With the tokens and the times so far.
+  RunResult result(Outcome outcome) const;
 
   // Leaves the locks to their lease, or to another process.
   void abandon() { m_is_held = false; }
 
-  // NAME=VALUE for the job; a bare NAME is to be unset.
-  Strings variables() const;
-
-  // The result for a job that ended so, as long as the locks are still held.
-  RunResult judge(int wait_status, const LeaseMonitor& monitor) const;
-
   // Releases, and corrects the result by what that reveals. The job must be gone.
-  RunResult end(RunResult result, LeaseMonitor& monitor, bool tree_killed);
+  RunResult release(RunResult result, const ReleaseReport& report, Instant expiry);
 
 private:
-  std::optional<Refusal> acquire(const std::function<void()>& prepare);
   RunResult refuse(const Refusal& refusal) const;
 
   Plan& m_plan;

@@ -9,7 +9,7 @@ namespace dlock {
 
 // Everything that one run needs, checked and ready.
 struct Plan {
-  std::unique_ptr<Backend> backend; // not yet connected, so either process can use its copy
+  std::unique_ptr<Backend> backend; // not yet connected, so each process can use its copy
   Duration timeout{};               // how long the store may fail to answer
   std::vector<Claim> claims;
 
@@ -23,8 +23,11 @@ struct Plan {
   Strings fallback;
   Rules rules;
 
-  // Called once for every run, by the front if it is still alive.
-  std::function<void(const RunResult&)> record;
+  std::function<void(const RunResult&)> report; // called once for every run, or empty
+  std::span<char*> argv;                        // as main received it
 };
+
+// NAME=VALUE for the job; a bare NAME is to be unset.
+Strings job_variables(const std::vector<Claim>& claims, const std::vector<Grant>& grants);
 
 } // namespace dlock

@@ -1,86 +1,100 @@
 #include "supervise/release_socket.hpp"
 
-#include "base/text.hpp"
-#include "os/deadline.hpp"
+#include "os/children.hpp"
+#include "os/local_socket.hpp"
+#include "supervise/titles.hpp"
 
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include <utility>
+#include <cstring>
 
 namespace dlock {
 
 namespace {
 
-// `attach` is bind or connect.
-os::Fd open_socket(const std::string& owner, int flags,
-                   int (*attach)(int, const sockaddr*, socklen_t)) {
-  os::Fd socket =
-      os::Fd::checked(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | flags, 0), "socket");
-  sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t size = offsetof(sockaddr_un, sun_path) + 1 +
-                      owner.copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  if (attach(socket.get(), reinterpret_cast<const sockaddr*>(&address),
-             static_cast<socklen_t>(size)) != 0) {
-    return {};
+constexpr Duration k_longest_silence = 10s;
+constexpr std::string_view k_not_yet = "waiting";
+constexpr std::string_view k_result = "result";
+
+bool is_trusted(const os::Fd& socket, uid_t other) {
+  const uid_t peer = os::user_of_peer(socket);
+  return peer == 0 || peer == geteuid() || peer == other;
+}
+
+RunResult read_answer(const std::string& answer) {
+  if (const FieldReader fields(answer); fields.tag() == k_result) {
+    return RunResult::read(fields);
   }
-  return socket;
-}
-
-ucred peer_of(const os::Fd& socket) {
-  ucred peer{.uid = static_cast<uid_t>(-1)};
-  socklen_t size = sizeof peer;
-  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return peer;
-}
-
-// Any user can connect to an abstract socket, or take a name that has become free.
-bool is_trusted(const ucred& peer) {
-  return peer.uid == 0 || peer.uid == geteuid();
+  // The guardian of a block that began under 0.1 sends a struct, which starts with the outcome.
+  std::array<uint32_t, 2> head{};
+  std::memcpy(head.data(), answer.data(), std::min(answer.size(), sizeof head));
+  const auto outcome =
+      head[0] < k_outcome_names.size() ? static_cast<Outcome>(head[0]) : Outcome::error;
+  return {outcome, answer.substr(answer.rfind('\0') + 1), static_cast<Fault>(head[1])};
 }
 
 } // namespace
 
-void ReleaseSocket::Request::answer(const RunResult& result) const {
-  os::send_message(peer.get(), result.encode());
-}
+ReleaseSocket::ReleaseSocket(const std::string& owner, uid_t shells_user)
+    : m_listener(os::listen_locally(owner)), m_shells_user(shells_user) {}
 
-ReleaseSocket::ReleaseSocket(const std::string& owner)
-    : m_listener(open_socket(owner, SOCK_NONBLOCK, bind)) {
-  if (!m_listener || listen(m_listener.get(), SOMAXCONN) != 0) {
-    throw system_error("cannot listen for the release");
+std::vector<pollfd> ReleaseSocket::events() const {
+  std::vector<pollfd> events{{m_listener.get(), POLLIN, 0}};
+  for (const os::Fd& caller : m_callers) {
+    events.push_back({caller.get(), POLLIN, 0});
   }
+  return events;
 }
 
-std::optional<ReleaseSocket::Request> ReleaseSocket::next() {
-  if (!m_caller) {
-    os::Fd peer(accept4(m_listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    const ucred credentials = peer_of(peer);
-    if (!is_trusted(credentials)) {
-      return std::nullopt;
+std::optional<int> ReleaseSocket::next_status() {
+  if (os::Fd caller = os::accept_caller(m_listener); caller && is_trusted(caller, m_shells_user)) {
+    m_callers.push_back(std::move(caller));
+  }
+  for (auto caller = m_callers.begin(); caller != m_callers.end(); ++caller) {
+    if (const auto request = os::receive_message(caller->get())) {
+      const auto status = to_integer(*request);
+      if (status) {
+        m_waiting.push_back(std::move(*caller));
+      }
+      m_callers.erase(caller);
+      return status ? std::optional(static_cast<int>(*status)) : std::nullopt;
     }
-    m_caller = {std::move(peer), credentials.pid};
   }
-  const auto message = os::receive_message(m_caller->peer.get());
-  if (!message) {
-    return std::nullopt;
+  return std::nullopt;
+}
+
+void ReleaseSocket::answer(const RunResult& result) {
+  FieldWriter fields(k_result);
+  result.write(fields);
+  for (const os::Fd& caller : std::exchange(m_waiting, {})) {
+    os::send_message(caller.get(), fields.text());
   }
-  auto request = std::exchange(m_caller, std::nullopt);
-  const auto status = to_integer(*message);
-  request->exit_status = static_cast<int>(status.value_or(0));
-  return status ? std::move(request) : std::nullopt;
+}
+
+void ReleaseSocket::reassure() const {
+  for (const os::Fd& caller : m_waiting) {
+    os::send_message(caller.get(), k_not_yet);
+  }
 }
 
 std::optional<RunResult> ReleaseSocket::ask(const std::string& owner, int exit_status) {
-  const os::Fd socket = open_socket(owner, 0, connect);
-  if (!socket || !(geteuid() == 0 || is_trusted(peer_of(socket))) ||
-      !os::send_message(socket.get(), cat(exit_status))) {
+  // So that it is not taken for a part of the job.
+  os::set_process_title(k_release_title);
+  const os::Fd socket = os::connect_locally(owner);
+  if (!socket || !is_trusted(socket, user_of(owner))) {
     return std::nullopt;
   }
-  os::wait_for(socket.get(), POLLIN, {});
-  const std::string answer = os::receive_message(socket.get()).value_or("");
-  return answer.size() < sizeof(RunFacts) ? std::nullopt : std::optional(RunResult::decode(answer));
+  if (!os::send_message(socket.get(), cat(exit_status)) && errno != EPIPE && errno != ECONNRESET) {
+    throw system_error("cannot reach the lock's guardian");
+  }
+  while (os::wait_for(socket.get(), POLLIN, {now() + k_longest_silence})) {
+    if (const auto answer = os::receive_message(socket.get()); answer && answer != k_not_yet) {
+      return answer->empty() ? std::nullopt : std::optional(read_answer(*answer));
+    }
+  }
+  throw Error(Fault::internal,
+              cat("the lock's guardian has not answered for ", format_duration(k_longest_silence),
+                  "; see whether a ", k_deputy_title, " process is stopped"));
 }
 
 } // namespace dlock

@@ -3,35 +3,36 @@
 #include "os/descriptor.hpp"
 #include "supervise/run_result.hpp"
 
+#include <poll.h>
 #include <sys/types.h>
 
 namespace dlock {
 
-// How `dlock release` reaches the guardian of a handle: an abstract socket named after its owner.
+// How `dlock release` reaches the deputy of a handle: a local socket named after its owner.
 class ReleaseSocket {
 public:
-  struct Request {
-    os::Fd peer;
-    pid_t pid = 0;
-    int exit_status = 0;
+  // It serves this user, root and `shells_user`.
+  ReleaseSocket(const std::string& owner, uid_t shells_user);
 
-    void answer(const RunResult& result) const;
-  };
+  // Readable when next_status() may have something.
+  std::vector<pollfd> events() const;
 
-  explicit ReleaseSocket(const std::string& owner);
+  // The block's exit status, from a new request. Never blocks.
+  std::optional<int> next_status();
+  bool has_request() const { return !m_waiting.empty(); }
 
-  // Readable when next() may have something.
-  int fd() const { return m_caller ? m_caller->peer.get() : m_listener.get(); }
+  // To all who wait: the result, or that it is yet to come, which must be said every second or so.
+  void answer(const RunResult& result);
+  void reassure() const;
 
-  // A request from this user or root. Never blocks.
-  std::optional<Request> next();
-
-  // Nothing if the handle has no guardian here.
+  // Nothing if the handle has no deputy here. Throws if that does not answer.
   static std::optional<RunResult> ask(const std::string& owner, int exit_status);
 
 private:
   os::Fd m_listener;
-  std::optional<Request> m_caller;
+  uid_t m_shells_user;
+  std::vector<os::Fd> m_callers; // whose request is yet to arrive
+  std::vector<os::Fd> m_waiting;
 };
 
 } // namespace dlock

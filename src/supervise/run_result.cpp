@@ -1,35 +1,51 @@
 #include "supervise/run_result.hpp"
 
-#include "base/text.hpp"
-
 #include <sys/wait.h>
-
-#include <cstring>
 
 namespace dlock {
 
-static_assert(std::is_trivially_copyable_v<RunFacts>);
-
 RunResult RunResult::failure(const std::exception& error) {
   const auto* known = dynamic_cast<const Error*>(&error);
-  return {.facts = {.fault = known != nullptr ? known->fault() : Fault::internal},
-          .message = error.what()};
+  return {.message = error.what(), .fault = known != nullptr ? known->fault() : Fault::internal};
 }
 
 RunResult RunResult::interruption(int signal) {
-  return {{.outcome = Outcome::cancelled, .wait_status = W_EXITCODE(0, signal)}};
+  return {.outcome = Outcome::cancelled, .wait_status = W_EXITCODE(0, signal)};
 }
 
-std::string RunResult::encode() const {
-  std::string bytes(sizeof facts, '\0');
-  std::memcpy(bytes.data(), &facts, sizeof facts);
-  return cat(bytes, output, '\0', message);
+void RunResult::write(FieldWriter& fields) const {
+  fields.add("outcome", name_of(outcome))
+      .add("message", message)
+      .add("fault", static_cast<int64_t>(fault))
+      .add("exec_error", exec_error)
+      .add("wait_status", wait_status)
+      .add("waited", waited)
+      .add("ran", ran)
+      .add("release_failed", release_failed ? 1 : 0)
+      .add("guardian_stays", guardian_stays ? 1 : 0);
+  for (size_t i = 0; i < grants.size(); ++i) {
+    fields.add(cat("token", i), std::optional(grants[i].token)).add(cat("slot", i), grants[i].slot);
+  }
 }
 
-RunResult RunResult::decode(std::string_view bytes) {
-  const auto [output, message] = cut(bytes.substr(sizeof(RunFacts)), {"\0", 1});
-  RunResult result{.message = std::string(message.value_or("")), .output = std::string(output)};
-  std::memcpy(&result.facts, bytes.data(), sizeof result.facts);
+RunResult RunResult::read(const FieldReader& fields) {
+  const auto* name = std::ranges::find(k_outcome_names, fields.text("outcome"));
+  const auto status = fields.optional_number("wait_status");
+  RunResult result{.outcome = name != k_outcome_names.end()
+                                  ? static_cast<Outcome>(name - k_outcome_names.begin())
+                                  : Outcome::error,
+                   .message = fields.text("message"),
+                   .fault = static_cast<Fault>(fields.number("fault")),
+                   .exec_error = static_cast<int>(fields.number("exec_error")),
+                   .wait_status = status ? std::optional(static_cast<int>(*status)) : std::nullopt,
+                   .waited = fields.span("waited"),
+                   .ran = fields.optional_number("ran") ? std::optional(fields.span("ran"))
+                                                        : std::nullopt,
+                   .release_failed = fields.number("release_failed") != 0,
+                   .guardian_stays = fields.number("guardian_stays") != 0};
+  for (size_t i = 0; const auto token = fields.optional_number(cat("token", i)); ++i) {
+    result.grants.push_back({*token, fields.optional_number(cat("slot", i))});
+  }
   return result;
 }
 

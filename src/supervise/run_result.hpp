@@ -1,37 +1,33 @@
 #pragma once
 
 #include "base/error.hpp"
-#include "lock/outcome.hpp"
-
-#include <optional>
-#include <string>
+#include "base/fields.hpp"
+#include "lock/backend.hpp"
 
 namespace dlock {
 
-// The part of a result that travels as plain bytes.
-struct RunFacts {
+// How a run ended.
+struct RunResult {
   Outcome outcome = Outcome::error;
+  std::string message;            // for stderr, or empty
   Fault fault = Fault::internal;  // for Outcome::error
   int exec_error = 0;             // likewise, if the command could not be executed
   std::optional<int> wait_status; // the job's or the fallback's, or a signal that ended the wait
   Duration waited{};
   std::optional<Duration> ran;
-  std::optional<int64_t> token;
+  std::vector<Grant> grants; // their tokens and slots
   bool release_failed = false;
   bool guardian_stays = false;
-};
-
-// How a run ended, as the guardian tells the front.
-struct RunResult {
-  RunFacts facts;
-  std::string message; // for stderr, or empty
-  std::string output;  // for stdout, where dlock has no job
 
   static RunResult failure(const std::exception& error);
   static RunResult interruption(int signal);
 
-  std::string encode() const;
-  static RunResult decode(std::string_view bytes);
+  // False while a block is yet to run.
+  bool ends_run() const { return outcome != Outcome::acquired || !guardian_stays; }
+
+  // By names, since `dlock release` may be of a later version than the guardian.
+  void write(FieldWriter& fields) const;
+  static RunResult read(const FieldReader& fields);
 };
 
 // What a shell would show as $?.

@@ -6,15 +6,10 @@ StopPolicy::StopPolicy(const Rules& rules, Instant started, std::optional<Lease>
     : m_rules(rules), m_lease(lease),
       m_runtime_end(rules.max_runtime ? started + *rules.max_runtime : k_never) {}
 
-void StopPolicy::renewed(const Lease& lease) {
-  if (m_lease) {
-    m_lease = lease;
-  }
-}
-
 void StopPolicy::lock_lost(Instant time) {
-  m_lease.reset();
-  switch (m_rules.on_lost) {
+  m_is_lost = true;
+  // A revoked job has its grace only under the lease.
+  switch (m_is_revoked ? OnLost::kill : m_rules.on_lost) {
   case OnLost::kill:
     return stop(Cause::lock_lost, time, time);
   case OnLost::term:
@@ -22,6 +17,11 @@ void StopPolicy::lock_lost(Instant time) {
   case OnLost::carry_on:
     return stop(Cause::lock_lost, k_never, k_never);
   }
+}
+
+void StopPolicy::revoked(Instant time, bool skips_grace) {
+  m_is_revoked = true;
+  stop(Cause::revoked, time, skips_grace || m_is_lost ? time : time + m_rules.grace);
 }
 
 void StopPolicy::front_died(Instant time) {
@@ -35,14 +35,14 @@ Force StopPolicy::advance(Instant time) {
   }
   if (m_lease && time >= m_lease->terminate_at(m_rules.grace)) {
     stop(Cause::lease_ending, time, m_lease->kill_at());
-    m_lease.reset();
   }
   return time >= m_kill_at ? Force::kill : time >= m_terminate_at ? Force::terminate : Force::none;
 }
 
 Instant StopPolicy::next_change(Instant time) const {
-  return std::min({m_runtime_end, m_lease ? m_lease->terminate_at(m_rules.grace) : k_never,
-                   time < m_kill_at ? m_kill_at : k_never});
+  const auto if_ahead = [time](Instant instant) { return instant > time ? instant : k_never; };
+  return std::min({m_runtime_end, if_ahead(m_kill_at),
+                   m_lease ? if_ahead(m_lease->terminate_at(m_rules.grace)) : k_never});
 }
 
 void StopPolicy::stop(Cause cause, Instant terminate_at, Instant kill_at) {

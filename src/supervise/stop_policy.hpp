@@ -2,6 +2,7 @@
 
 #include "lock/lease.hpp"
 
+#include <csignal>
 #include <optional>
 
 namespace dlock {
@@ -15,12 +16,18 @@ struct Rules {
   Leftovers leftovers = Leftovers::hold;
   std::optional<Duration> max_runtime;
   bool renews = true;
+  int stop_signal = SIGTERM;
 };
 
 enum class Force { none, terminate, kill };
 
+enum class Scope {
+  everything,
+  attached, // still in the caller's session; the others are daemons
+};
+
 // Why a job is not left to finish. Where several apply, the later one here is reported.
-enum class Cause { none, max_runtime, front_died, lease_ending, lock_lost };
+enum class Cause { none, max_runtime, front_died, lease_ending, lock_lost, revoked };
 
 // Decides when a job must be stopped, and how hard. Pure: it is told the time and does nothing.
 class StopPolicy {
@@ -28,8 +35,12 @@ public:
   // A job that holds no lock has no lease.
   StopPolicy(const Rules& rules, Instant started, std::optional<Lease> lease);
 
-  void renewed(const Lease& lease);
+  // The first to end, of the holds that are left.
+  void renewed(const std::optional<Lease>& lease) { m_lease = lease; }
+
+  // Each of these may be told again, and then changes nothing.
   void lock_lost(Instant time);
+  void revoked(Instant time, bool skips_grace);
   void front_died(Instant time);
 
   // The force that is due. It never lessens.
@@ -54,6 +65,8 @@ private:
   Instant m_terminate_at = k_never;
   Instant m_kill_at = k_never;
   Cause m_cause = Cause::none;
+  bool m_is_lost = false;
+  bool m_is_revoked = false;
 };
 
 } // namespace dlock

@@ -45,7 +45,7 @@ struct Client {
   bool release(Outcome outcome = Outcome::ran) const {
     return backend->release(claim, {outcome}, soon());
   }
-  Standing check() const { return backend->check(claim, soon()); }
+  Standing check() const { return backend->check(claim, soon()).standing; }
   Standing renew() const { return backend->renew(claim, soon()).standing; }
 
   Client& inside(const Client& parent) {
@@ -91,7 +91,7 @@ public:
   }
 
   LockState state() const { return client().backend->inspect(key, soon()); }
-  LockState revoke() const { return client().backend->revoke(key, soon()); }
+  LockState revoke(const std::string& owner = "", const Revocation& revocation = {}) const { return client().backend->revoke(key, owner, revocation, soon()); }
 
   std::string key = "lock:" + new_owner();
 

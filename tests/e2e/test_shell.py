@@ -53,7 +53,7 @@ def test_the_lock_is_the_scripts_not_a_passing_subshells(dlock, shell, form):
 
 def test_acquire_exits_zero_only_with_the_lock(dlock):
     dlock.hold()
-    dlock("acquire", "-n", "job", "-w", "10ms").fails(75, "is held")
+    dlock.shell("dlock acquire -n job -w 10ms; exit").fails(75, "is held")
     for words in (
         ["--strategy", "skip-fast"],
         ["--fallback", ":"],

@@ -53,7 +53,7 @@ TEST_CASE("a late renewal does not take a termination back") {
   const Lease lease{k_start, 30s};
   StopPolicy policy({}, k_start, lease);
   REQUIRE(policy.advance(k_start + 25s) == Force::terminate);
-  policy.renewed({k_start + 25s, 30s});
+  policy.renewed(Lease{k_start + 25s, 30s});
   CHECK(policy.advance(k_start + 26s) == Force::terminate);
   CHECK(policy.advance(lease.kill_at()) == Force::kill);
   CHECK(policy.cause() == Cause::lease_ending);
@@ -62,6 +62,7 @@ TEST_CASE("a late renewal does not take a termination back") {
 TEST_CASE("a lost lock is met as --on-lost says") {
   const auto force_after = [](OnLost on_lost, Duration span) {
     StopPolicy policy({.on_lost = on_lost}, k_start, Lease{k_start, 1s});
+    policy.renewed(std::nullopt);
     policy.lock_lost(k_start);
     return policy.advance(k_start + span);
   };

@@ -179,7 +179,11 @@ public:
 
   Strings keys(const Deadline& deadline) override {
     Strings found;
-    for (const std::string& name : os::entries(folder().fd(), ".")) {
+    const auto names = os::entries(folder().fd(), ".");
+    if (!names) {
+      throw folder().failure("list", "");
+    }
+    for (const std::string& name : *names) {
       if (name.ends_with(k_suffix)) {
         found.push_back(
             name.starts_with(k_hashed)

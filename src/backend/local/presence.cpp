@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <charconv>
 
@@ -49,8 +50,9 @@ bool Presence::is_alive(const std::string& owner) const {
 }
 
 void Presence::ring(const std::string& owner) const {
-  // Opened for reading too, so that a dead listener raises no SIGPIPE.
-  os::write_all(m_folder.open_pipe(bell_of(owner), O_RDWR).get(), "!");
+  // Opened for reading too, so that a dead listener raises no SIGPIPE. A full bell has rung.
+  [[maybe_unused]] const ssize_t written =
+      write(m_folder.open_pipe(bell_of(owner), O_RDWR).get(), "!", 1);
 }
 
 void Presence::remove_bell(const std::string& owner) {

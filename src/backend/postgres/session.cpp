@@ -1,12 +1,14 @@
 #include "backend/postgres/session.hpp"
 
 #include "net/url.hpp"
+#include "os/files.hpp"
 #include "os/host.hpp"
 #include "os/library.hpp"
 
 #include <libpq-fe.h>
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -127,6 +129,25 @@ void resolve_hosts(Keywords& keywords, size_t turn, const Deadline& deadline) {
   keywords["hostaddr"] = join(lists[1], ",");
 }
 
+// libpq reads them for each connection, and dlock leaves its working directory after the first.
+void anchor_files(Keywords& keywords) {
+  for (const auto& [keyword, variable] : {std::pair("passfile", "PGPASSFILE"),
+                                          {"sslrootcert", "PGSSLROOTCERT"},
+                                          {"sslcert", "PGSSLCERT"},
+                                          {"sslkey", "PGSSLKEY"},
+                                          {"sslcrl", "PGSSLCRL"},
+                                          {"sslcrldir", "PGSSLCRLDIR"}}) {
+    const std::string given = keywords[keyword];
+    const std::string path =
+        given.empty() ? os::environment_variable(variable).value_or("") : given;
+    if (path.empty()) {
+      keywords.erase(keyword);
+    } else {
+      keywords[keyword] = access(path.c_str(), F_OK) == 0 ? os::absolute_path(path) : path;
+    }
+  }
+}
+
 // libpq ignores such a file too, but says so on the job's stderr.
 bool has_unusable_password_file(const Keywords& keywords) {
   const std::string path =
@@ -175,16 +196,15 @@ Keywords connection_keywords(const StoreOptions& options) {
         "--tls-server-name does not apply to PostgreSQL; put host= and hostaddr= in the URL");
   }
   std::erase_if(keywords, [](const auto& entry) { return entry.second.empty(); });
+  keywords.insert({{"sslrootcert", tls.ca}, {"sslcert", tls.certificate}, {"sslkey", tls.key}});
+  anchor_files(keywords);
   if (has_unusable_password_file(keywords)) {
     keywords["passfile"] = "/dev/null/none";
   }
   if (keywords.contains("host") && keywords["host"].find(',') != std::string::npos) {
     keywords.insert({"target_session_attrs", "read-write"});
   }
-  keywords.insert({{"sslrootcert", tls.ca},
-                   {"sslcert", tls.certificate},
-                   {"sslkey", tls.key},
-                   {"sslmode", tls.ca.empty() ? "" : "verify-full"}});
+  keywords.insert({"sslmode", tls.ca.empty() ? "" : "verify-full"});
   return keywords;
 }
 

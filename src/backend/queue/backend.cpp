@@ -60,22 +60,34 @@ public:
     m_storage->await({&claim, 1}, progress.watched, deadline.no_later_than(progress.retry_at));
   }
 
-  Renewal renew(const Claim& claim, const Deadline& deadline) override {
+  HoldStatus renew(const Claim& claim, const Deadline& deadline) override {
     LockRules rules = read(claim.key, deadline);
-    const Standing standing = standing_in(rules, claim);
-    if (standing != Standing::held) {
-      return {standing};
+    HoldStatus status = status_in(rules, claim);
+    if (status.standing == Standing::lost || !m_storage->extend(claim, deadline)) {
+      return {};
     }
+    status.valid_for = m_storage->validity(claim);
     if (rules.hold_of(claim.owner)->note != claim.note) {
-      commit(claim.key, rules, rules.annotate(claim), deadline); // or else at the next renewal
+      annotate(rules, claim, deadline);
     }
-    return {m_storage->extend(claim, deadline) ? Standing::held : Standing::lost,
-            m_storage->validity(claim)};
+    return status;
   }
 
-  Standing check(const Claim& claim, const Deadline& deadline) override {
+  HoldStatus check(const Claim& claim, const Deadline& deadline) override {
     LockRules rules = read(claim.key, deadline);
-    return standing_in(rules, claim);
+    return status_in(rules, claim);
+  }
+
+  HoldStatus record(const Claim& claim, const ReleaseReport& report,
+                    const Deadline& deadline) override {
+    return until_settled(deadline, [&] {
+      LockRules rules = read(claim.key, deadline);
+      const HoldStatus status = status_in(rules, claim);
+      return status.standing != Standing::held ||
+                     commit(claim.key, rules, rules.record(claim, report), deadline)
+                 ? std::optional(status)
+                 : std::nullopt;
+    });
   }
 
   void await_threat(std::span<const Claim> claims, const Deadline& deadline) override {
@@ -87,7 +99,7 @@ public:
     const bool held = until_settled(deadline, [&] {
       LockRules rules = read(claim.key, deadline);
       // Remembered for a repeat, which would find the hold gone.
-      progress.was_held = progress.was_held || standing_in(rules, claim) == Standing::held;
+      progress.was_held = progress.was_held || status_in(rules, claim).standing == Standing::held;
       return commit(claim.key, rules, rules.release(claim, report), deadline)
                  ? std::optional(progress.was_held)
                  : std::nullopt;
@@ -116,11 +128,13 @@ public:
     return states;
   }
 
-  LockState revoke(const std::string& key, const Deadline& deadline) override {
+  LockState revoke(const std::string& key, const std::string& owner, const Revocation& revocation,
+                   const Deadline& deadline) override {
     return until_settled(deadline, [&] {
       LockRules rules = read(key, deadline, Detail::all);
       const LockState before = rules.describe();
-      return commit(key, rules, rules.revoke(), deadline) ? std::optional(before) : std::nullopt;
+      return commit(key, rules, rules.revoke(owner, revocation), deadline) ? std::optional(before)
+                                                                           : std::nullopt;
     });
   }
 
@@ -150,9 +164,18 @@ private:
     throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
   }
 
-  static Standing standing_in(LockRules& rules, const Claim& claim) {
+  static HoldStatus status_in(LockRules& rules, const Claim& claim) {
     const HoldRecord* const hold = rules.hold_of(claim.owner);
-    return hold == nullptr ? Standing::lost : hold->revoked ? Standing::revoked : Standing::held;
+    return hold == nullptr
+               ? HoldStatus()
+               : HoldStatus{hold->revoked ? Standing::revoked : Standing::held, hold->revocation};
+  }
+
+  // A note that cannot be stored takes nothing from the renewal, and goes with the next.
+  void annotate(LockRules& rules, const Claim& claim, const Deadline& deadline) try {
+    commit(claim.key, rules, rules.annotate(claim), deadline);
+  } catch (const Error& error) {
+    log::detail(cat("could not store the note: ", error.what()));
   }
 
   LockRules read(const std::string& key, const Deadline& deadline,

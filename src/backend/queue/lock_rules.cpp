@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace dlock::queue {
 
@@ -137,6 +138,7 @@ std::vector<Party> LockRules::holders() const {
     party.note = hold.note;
     party.finished = hold.finished;
     party.revoked = hold.revoked;
+    party.unguarded = hold.unguarded;
   }
   // Another program's lock belongs to whoever is first.
   if (!m_snapshot.tickets.empty() && !is_owner(m_snapshot.tickets.front().who.owner)) {
@@ -186,7 +188,8 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
                   .position = parent != nullptr ? parent->position : ticket.position,
                   .permits = claim.permits,
                   .kept_until = m_time + claim.min_hold,
-                  .history = claim.history};
+                  .history = claim.history,
+                  .unguarded = !claim.has_process};
   if (parent != nullptr && !parent->shared) {
     // The same token, so that the job around this one can go on using its own.
     hold.root = parent->root;
@@ -229,16 +232,11 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
   if (hold == nullptr) {
     return finish(false, claim.permits);
   }
+  hold->recorded = hold->recorded || report.is_recorded;
   if (report.outcome != Outcome::cancelled) {
-    remember(*hold, report.outcome,
-             report.outcome == Outcome::ended ? std::nullopt : std::optional(report.exit_status),
-             report.waited);
+    take_result(*hold, claim, report);
   } else if (Counters* const tally = counters(hold->history)) {
     --tally->acquired;
-  }
-  if (report.outcome == Outcome::ran && claim.dedupe > 0ms && !hold->revoked) {
-    m_record.dedupe_until = m_time + claim.dedupe;
-    m_change.durable = true;
   }
   hold->finished = true;
   hold->note.clear();
@@ -262,28 +260,64 @@ Change LockRules::annotate(const Claim& claim) {
   return {.record = m_record.encode()};
 }
 
-Change LockRules::revoke() {
+Change LockRules::record(const Claim& claim, const ReleaseReport& report) {
+  take_result(*hold_of(claim.owner), claim, report);
+  Change change = annotate(claim);
+  change.durable = m_change.durable;
+  return change;
+}
+
+Change LockRules::revoke(const std::string& owner, const Revocation& revocation) {
+  const auto is_meant = [&owner](const std::string& other) {
+    return owner.empty() || other == owner;
+  };
   Strings revoked;
   for (const Party& holder : holders()) {
-    if (!is_owner(holder.owner)) {
+    HoldRecord* const hold = hold_of(holder.owner);
+    if (!is_meant(holder.owner) || holder.finished) {
+      continue;
+    }
+    if (hold == nullptr) {
       remove_ticket(holder.owner);
-    } else if (HoldRecord* const hold = hold_of(holder.owner)) {
+    } else if (hold->unguarded) {
+      remove_ticket(holder.owner);
+      remember(*hold, Outcome::lost, std::nullopt, 0ms);
+      hold->finished = true;
+    } else {
       hold->revoked = true;
+      hold->revocation = {revocation.by, revocation.note,
+                          revocation.skips_grace || hold->revocation.skips_grace};
       hold->kept_until = m_time;
       revoked.push_back(holder.owner);
     }
   }
   const int64_t permits = m_record.holds.empty() ? 0 : m_record.holds.front().permits;
-  std::erase_if(m_record.holds, [](const HoldRecord& hold) { return hold.finished; });
-  m_record.dedupe_until = {};
+  std::erase_if(m_record.holds,
+                [&](const HoldRecord& hold) { return hold.finished && is_meant(hold.who.owner); });
+  if (owner.empty()) {
+    m_record.dedupe_until = {};
+  }
   Change change = finish(m_snapshot.version != 0, permits);
   change.woken.insert(change.woken.end(), revoked.begin(), revoked.end());
   return change;
 }
 
-void LockRules::remember(const HoldRecord& hold, Outcome outcome, std::optional<int64_t> status,
+void LockRules::take_result(HoldRecord& hold, const Claim& claim, const ReleaseReport& report) {
+  const Outcome outcome =
+      hold.revoked && is_finished(report.outcome) ? Outcome::lost : report.outcome;
+  if (outcome == Outcome::ran && claim.dedupe > 0ms && !hold.recorded) {
+    m_record.dedupe_until = m_time + claim.dedupe;
+    m_change.durable = true;
+  }
+  remember(hold, outcome,
+           report.outcome == Outcome::ended ? std::nullopt : std::optional(report.exit_status),
+           report.waited);
+}
+
+// Once for each hold.
+void LockRules::remember(HoldRecord& hold, Outcome outcome, std::optional<int64_t> status,
                          Duration waited) {
-  Counters* const tally = counters(hold.history);
+  Counters* const tally = std::exchange(hold.recorded, true) ? nullptr : counters(hold.history);
   if (tally == nullptr) {
     return;
   }

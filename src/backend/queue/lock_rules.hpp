@@ -33,14 +33,15 @@ public:
   Change give_up(const Claim& claim, int64_t Counters::*reason);
   Change release(const Claim& claim, const ReleaseReport& report);
   Change annotate(const Claim& claim);
-  Change revoke();
+  Change record(const Claim& claim, const ReleaseReport& report);
+  Change revoke(const std::string& owner, const Revocation& revocation);
 
 private:
   const Ticket* ticket_of(const HoldRecord& hold) const;
   Queue queue() const;
   std::vector<Party> holders() const;
-  void remember(const HoldRecord& hold, Outcome outcome, std::optional<int64_t> status,
-                Duration waited);
+  void take_result(HoldRecord& hold, const Claim& claim, const ReleaseReport& report);
+  void remember(HoldRecord& hold, Outcome outcome, std::optional<int64_t> status, Duration waited);
   Counters* counters(Duration history);
   void remove_ticket(const std::string& owner);
   Change finish(bool record_changed, int64_t permits);

@@ -39,6 +39,11 @@ std::string write_hold(const HoldRecord& hold) {
       .add("note", hold.note)
       .add("finished", hold.finished ? 1 : 0)
       .add("revoked", hold.revoked ? 1 : 0)
+      .add("revoked_by", hold.revocation.by)
+      .add("revoked_for", hold.revocation.note)
+      .add("revoked_now", hold.revocation.skips_grace ? 1 : 0)
+      .add("unguarded", hold.unguarded ? 1 : 0)
+      .add("recorded", hold.recorded ? 1 : 0)
       .text();
 }
 
@@ -54,7 +59,11 @@ HoldRecord read_hold(const FieldReader& line) {
           .history = line.span("history"),
           .note = line.text("note"),
           .finished = line.number("finished") != 0,
-          .revoked = line.number("revoked") != 0};
+          .revoked = line.number("revoked") != 0,
+          .revocation = {line.text("revoked_by"), line.text("revoked_for"),
+                         line.number("revoked_now") != 0},
+          .unguarded = line.number("unguarded") != 0,
+          .recorded = line.number("recorded") != 0};
 }
 
 Record read_head(const FieldReader& line) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "lock/claim.hpp"
-#include "lock/lock_state.hpp"
+#include "lock/backend.hpp"
 
 namespace dlock::queue {
 
@@ -38,6 +37,9 @@ struct HoldRecord {
   std::string note;
   bool finished = false;
   bool revoked = false;
+  Revocation revocation;
+  bool unguarded = false;
+  bool recorded = false; // its result is in the history already
 };
 
 // The little state that a name has beside its tickets.

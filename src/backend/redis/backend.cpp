@@ -74,21 +74,28 @@ public:
     wait.summoned = std::ranges::count(heard, channels.front()) > 0;
   }
 
-  Renewal renew(const Claim& claim, const Deadline& deadline) override {
+  HoldStatus renew(const Claim& claim, const Deadline& deadline) override {
     const Reply reply =
         m_router.run(Request("renew", claim), deadline, [&](Server& server, const Reply& answer) {
-          if (answer["standing"].text == "held") {
+          if (answer["standing"].text != "lost") {
             await_replication(m_router, server, answer, deadline);
           }
         });
-    return {read_standing(claim, reply), trusted_lease(claim)};
+    HoldStatus status = read_status(claim, reply);
+    status.valid_for = trusted_lease(claim);
+    return status;
   }
 
-  Standing check(const Claim& claim, const Deadline& deadline) override {
+  HoldStatus check(const Claim& claim, const Deadline& deadline) override {
     const Reply reply = m_router.run(Request("check", claim), deadline);
     // Every sharer's renewal alerts all the others, so a crowd of them looks less often.
     m_next_look = now() + std::min(Duration(reply["sharers"].integer), k_check_interval);
-    return read_standing(claim, reply);
+    return read_status(claim, reply);
+  }
+
+  HoldStatus record(const Claim& claim, const ReleaseReport& report,
+                    const Deadline& deadline) override {
+    return read_status(claim, m_router.run(Request("record", claim).with(report), deadline));
   }
 
   void await_threat(std::span<const Claim> claims, const Deadline& deadline) override {
@@ -112,11 +119,7 @@ public:
     const Reply reply = m_router.run(Request("release", claim)
                                          .with("serial", next_serial())
                                          .with("caller", cat(m_identity, "-", getpid()))
-                                         .with("outcome", std::string(name_of(report.outcome)))
-                                         .with("status", report.exit_status)
-                                         .with("waited", report.waited)
-                                         .flag("used_turn", report.used_its_turn())
-                                         .flag("tree_killed", report.tree_killed),
+                                         .with(report),
                                      deadline);
     return static_cast<bool>(reply["held"]);
   }
@@ -129,8 +132,13 @@ public:
     return list_locks(m_router, query, patience);
   }
 
-  LockState revoke(const std::string& key, const Deadline& deadline) override {
-    return read_lock_state(key, m_router.run(Request("revoke", key), deadline, {}, k_large_reply));
+  LockState revoke(const std::string& key, const std::string& owner, const Revocation& revocation,
+                   const Deadline& deadline) override {
+    const Request request = Request("revoke", key, owner)
+                                .with("by", revocation.by)
+                                .with("note", revocation.note)
+                                .flag("now", revocation.skips_grace);
+    return read_lock_state(key, m_router.run(request, deadline, {}, k_large_reply));
   }
 
   std::vector<Finding> diagnose(const std::string& prefix, const Deadline& deadline) override {
@@ -165,14 +173,15 @@ private:
     throw not_the_scripts(claim);
   }
 
-  Standing read_standing(const Claim& claim, const Reply& reply) {
+  HoldStatus read_status(const Claim& claim, const Reply& reply) {
     const std::string& standing = reply["standing"].text;
     if (standing.empty()) {
       throw not_the_scripts(claim);
     }
-    return standing == "held"      ? Standing::held
-           : standing == "revoked" ? Standing::revoked
-                                   : Standing::lost;
+    return {standing == "held"      ? Standing::held
+            : standing == "revoked" ? Standing::revoked
+                                    : Standing::lost,
+            {reply["by"].text, reply["note"].text, static_cast<bool>(reply["now"])}};
   }
 
   Error not_the_scripts(const Claim& claim) {

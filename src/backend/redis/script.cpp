@@ -61,6 +61,7 @@ Request::Request(std::string_view operation, const Claim& claim)
       .with("access", k_access_names.at(static_cast<size_t>(claim.type.access)))
       .flag("fair", claim.type.in_arrival_order)
       .flag("fenced", claim.type.keeps_counter)
+      .flag("unguarded", !claim.has_process)
       .with("permits", claim.permits)
       .with("ancestors", join(claim.ancestors, ","))
       .with("lease", claim.lease)
@@ -85,6 +86,15 @@ Request& Request::with(std::string_view name, int64_t value) {
   return with(name, value == 0 ? "" : cat(value));
 }
 
+Request& Request::with(const ReleaseReport& report) {
+  return with("outcome", std::string(name_of(report.outcome)))
+      .with("status", report.exit_status)
+      .with("waited", report.waited)
+      .flag("used_turn", report.used_its_turn())
+      .flag("tree_killed", report.tree_killed)
+      .flag("recorded", report.is_recorded);
+}
+
 Command Request::command(bool cached) const {
   Command words{cached ? "EVALSHA" : "EVAL", cached ? k_script_sha1 : k_script};
   words.insert(words.end(), m_words.begin(), m_words.end());
@@ -104,7 +114,8 @@ Party read_party(const Reply& reply, StoreTime time) {
           .token = reply["token"].number(),
           .slot = reply["slot"].number(),
           .finished = static_cast<bool>(reply["finished"]),
-          .revoked = static_cast<bool>(reply["revoked"])};
+          .revoked = static_cast<bool>(reply["revoked"]),
+          .unguarded = static_cast<bool>(reply["unguarded"])};
 }
 
 LockState read_lock_state(const std::string& key, const Reply& reply) {

@@ -3,6 +3,7 @@
 #include "backend/redis/client/protocol.hpp"
 #include "lock/claim.hpp"
 #include "lock/lock_state.hpp"
+#include "lock/outcome.hpp"
 
 namespace dlock::redis {
 
@@ -17,6 +18,7 @@ public:
   Request& with(std::string_view name, int64_t value);
   Request& with(std::string_view name, Duration value) { return with(name, value.count()); }
   Request& flag(std::string_view name, bool value) { return with(name, value ? 1 : 0); }
+  Request& with(const ReleaseReport& report);
 
   const std::string& key() const { return m_key; }
 

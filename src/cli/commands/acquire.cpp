@@ -3,9 +3,8 @@
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
 #include "cli/planning.hpp"
-#include "supervise/block_guardian.hpp"
+#include "os/shell.hpp"
 #include "supervise/front.hpp"
-#include "supervise/script_tree.hpp"
 
 namespace dlock::cli {
 
@@ -14,13 +13,11 @@ namespace {
 // Linux takes no longer argument, so a longer handle could never be released.
 constexpr size_t k_longest_handle = 100'000;
 
-std::string checked_handle(const Plan& plan) {
-  std::string handle = encode_handle(plan.claims);
-  if (handle.size() > k_longest_handle) {
+void check_handle(const Plan& plan) {
+  if (encode_handle(plan.claims).size() > k_longest_handle) {
     throw Error(Fault::usage, cat("these names make a handle past the limit of ", k_longest_handle,
                                   " bytes; shorten them with a filter, as in <env:ID|hash>"));
   }
-  return handle;
 }
 
 std::string exports(const Strings& variables) {
@@ -45,8 +42,43 @@ std::string as_json(const std::string& handle, const Strings& variables) {
   return json_line(object);
 }
 
+std::string announcement(const Settings& settings, const Plan& plan, const RunResult& result) {
+  const std::string handle = encode_handle(plan.claims);
+  const Strings variables = job_variables(plan.claims, result.grants);
+  if (settings.flag("shell")) {
+    return cat(exports(variables), "DLOCK_HANDLE=", handle, "\n");
+  }
+  return settings.flag("json") ? as_json(handle, variables) : handle + "\n";
+}
+
+Error not_a_script(const std::string& reason) {
+  return {Fault::usage,
+          cat(reason, "; name the process to hold the lock for with --pid, or wrap the "
+                      "work with dlock --name NAME -- COMMAND")};
+}
+
+os::Process calling_shell() {
+  auto caller = os::find_caller();
+  if (!caller) {
+    throw not_a_script("cannot see the calling shell in /proc");
+  }
+  const os::Process& process = caller->process;
+  if (process.local_pid() == 1 && !(caller->captures_output && os::is_interactive_shell(process))) {
+    throw not_a_script(
+        "the parent of dlock is PID 1, which could not be stopped if the lock were lost");
+  }
+  if (!caller->is_shell) {
+    throw not_a_script(cat("the parent of dlock is ", printable(process.name()), "[", process.pid(),
+                           "], which is not a shell"));
+  }
+  return std::move(caller->process);
+}
+
 os::Process guarded_process(const Settings& settings) {
   const auto pid = settings.integer("pid", 1, INT32_MAX);
+  if (pid && !os::has_own_proc()) {
+    throw settings.complaint("pid", "/proc is that of another PID namespace; mount this one's own");
+  }
   auto process = pid ? os::Process::find(*pid) : calling_shell();
   if (!process || process->is_zombie()) {
     throw settings.complaint("pid", "there is no such process");
@@ -58,10 +90,31 @@ os::Process guarded_process(const Settings& settings) {
   return std::move(*process);
 }
 
-RunResult hold_block(const Settings& settings, Locking& locking, Block& block) {
-  return run_front(locking.plan, settings.argv(), [&block](Plan& plan, FrontLink& front) {
-    return guard_block(plan, front, block);
-  });
+RunResult begin(const Settings& settings, Plan& plan) {
+  if (plan.rules.renews) {
+    require_means_to_stop(plan.claims.size());
+    return begin_block(plan, Block::Kind::script, guarded_process(settings));
+  }
+  if (settings.all("lease").empty()) {
+    throw settings.complaint("no-renew",
+                             "nothing will stop the job, so say how long it needs with --lease");
+  }
+  for (const OptionName needs_guardian : std::initializer_list<OptionName>{
+           "pid", "max-runtime", "on-lost", "leftovers", "stop-signal"}) {
+    settings.exclude("no-renew", needs_guardian);
+  }
+  for (Claim& claim : plan.claims) {
+    claim.has_process = false;
+  }
+  return begin_unguarded(plan);
+}
+
+// Nobody has the handle if it cannot be printed.
+void hand_over(const Settings& settings, const Plan& plan, const std::string& text) try {
+  print(text);
+} catch (const Error&) {
+  release_block(settings, plan.claims, 1);
+  throw;
 }
 
 } // namespace
@@ -75,34 +128,10 @@ Exit execute_acquire(const Settings& settings) {
     throw locking.busy_code == 0 ? settings.complaint("busy-exit-code", reason)
                                  : settings.complaint("strategy", reason);
   }
-  Block block;
-  if (locking.plan.rules.renews) {
-    block.shell = guarded_process(settings);
-  } else if (settings.all("lease").empty()) {
-    throw settings.complaint("no-renew",
-                             "nothing will stop the job, so say how long it needs with --lease");
-  } else {
-    for (const OptionName needs_guardian :
-         std::initializer_list<OptionName>{"pid", "max-runtime", "on-lost", "leftovers"}) {
-      settings.exclude("no-renew", needs_guardian);
-    }
-    block.kind = Block::Kind::unguarded;
-    for (Claim& claim : locking.plan.claims) {
-      claim.has_process = false;
-    }
-  }
-  block.announce = [&settings, handle = checked_handle(locking.plan)](const Strings& variables) {
-    if (settings.flag("shell")) {
-      return cat(exports(variables), "DLOCK_HANDLE=", handle, "\n");
-    }
-    return settings.flag("json") ? as_json(handle, variables) : handle + "\n";
-  };
-  const RunResult result = hold_block(settings, locking, block);
-  try {
-    print(result.output);
-  } catch (const Error&) {
-    release_block(settings, locking.plan.claims, 1); // nobody has the handle
-    throw;
+  check_handle(locking.plan);
+  const RunResult result = begin(settings, locking.plan);
+  if (result.outcome == Outcome::acquired) {
+    hand_over(settings, locking.plan, announcement(settings, locking.plan, result));
   }
   return conclude(result, locking.busy_code);
 }
@@ -119,18 +148,25 @@ Exit execute_begin_function(const Settings& settings) {
     print(as_shell_output(locking.describe()));
     return {};
   }
-  Block block{Block::Kind::function, capturing_shell()};
-  block.announce = [&job, handle = checked_handle(locking.plan)](const Strings& variables) {
-    return cat(exports(variables), "_dlock_handle=", handle, "\nshift $(($# - ", job.words.size(),
-               "))\n");
-  };
-  const RunResult result = hold_block(settings, locking, block);
-  if (result.facts.outcome == Outcome::fallback) {
+  Plan& plan = locking.plan;
+  check_handle(plan);
+  require_means_to_stop(plan.claims.size());
+  const auto caller = os::find_caller();
+  if (!caller || !caller->captures_output) {
+    throw Error(Fault::usage, "cannot see the shell that runs the function in /proc; make the "
+                              "function a script, and wrap that with dlock --name NAME -- SCRIPT");
+  }
+  const RunResult result = begin_block(plan, Block::Kind::function, caller->process);
+  if (result.outcome == Outcome::acquired) {
+    hand_over(settings, plan,
+              cat(exports(job_variables(plan.claims, result.grants)), "_dlock_handle=",
+                  encode_handle(plan.claims), "\nshift $(($# - ", job.words.size(), "))\n"));
+  } else if (result.outcome == Outcome::fallback) {
     Strings words;
     std::ranges::transform(locking.plan.fallback, std::back_inserter(words), shell_word);
     print(cat("exec ", join(words, " "), "\n"));
   } else {
-    print(result.facts.outcome == Outcome::acquired ? result.output : "exit 0\n");
+    print("exit 0\n");
   }
   return conclude(result, locking.busy_code);
 }

@@ -9,4 +9,7 @@ namespace dlock::cli {
 RunResult release_block(const Settings& settings, const std::vector<Claim>& claims,
                         int exit_status);
 
+// `release --force`.
+Exit revoke(const Settings& settings);
+
 } // namespace dlock::cli

@@ -1,7 +1,6 @@
 #include "cli/output/print.hpp"
 #include "cli/planning.hpp"
 #include "supervise/front.hpp"
-#include "supervise/guardian.hpp"
 
 namespace dlock::cli {
 
@@ -21,7 +20,7 @@ Exit execute_run(const Settings& settings) {
     return {};
   }
   locking.plan.command = text ? shell_command(*text, settings.operands()) : std::move(job.words);
-  return conclude(run_front(locking.plan, settings.argv(), guard_command), locking.busy_code);
+  return conclude(run_command(locking.plan), locking.busy_code);
 }
 
 } // namespace dlock::cli

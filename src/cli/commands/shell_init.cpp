@@ -15,7 +15,8 @@ struct Shell {
 constexpr std::array<Shell, 3> k_shells{{{"bash", ""}, {"zsh", ""}, {"sh", "dash"}}};
 
 // The outer subshell outlives a stopped job, to report why it was stopped. The job is no condition
-// of `||` or `if`, because that would turn `set -e` off inside the function.
+// of `||` or `if`, because that would turn `set -e` off inside the function. A release that was
+// stopped with the job, before it could be told from it, is repeated.
 constexpr std::string_view k_function = R"sh(locked() (
   _dlock_text=$(@DLOCK@ begin-function "$@") || exit
   eval "$_dlock_text"
@@ -23,7 +24,8 @@ constexpr std::string_view k_function = R"sh(locked() (
   set +e
   (set "$_dlock_errexit"; "$@"; exit)
   _dlock_status=$?
-  @DLOCK@ release --status "$((_dlock_status & 255))" "$_dlock_handle" || exit
+  set -- @DLOCK@ release --status "$((_dlock_status & 255))" "$_dlock_handle"
+  "$@" || { _dlock_failure=$?; [ "$_dlock_failure" -gt 128 ] || exit "$_dlock_failure"; "$@"; } || exit
   exit "$_dlock_status"
 )
 )sh";

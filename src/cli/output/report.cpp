@@ -15,24 +15,23 @@ namespace dlock::cli {
 namespace {
 
 Json describe_run(const RunResult& result, const std::vector<Claim>& claims, int busy_code) {
-  const RunFacts& facts = result.facts;
   const Claim& first = claims.front();
   Json keys = Json::array();
   for (const Claim& claim : claims) {
     keys.push_back(claim.key);
   }
   return {{"time", to_json(std::chrono::floor<Duration>(std::chrono::system_clock::now()))},
-          {"outcome", name_of(facts.outcome)},
-          {"exit_status", exit_for(facts, busy_code).shell_status()},
+          {"outcome", name_of(result.outcome)},
+          {"exit_status", exit_for(result, busy_code).shell_status()},
           {"key", first.key},
           {"keys", keys},
           {"type", first.type.name},
           {"host", first.host},
           {"pid", first.pid},
           {"command", first.command},
-          {"token", to_json(facts.token)},
-          {"wait_ms", to_json(facts.waited)},
-          {"run_ms", to_json(facts.ran)},
+          {"token", result.grants.empty() ? Json() : Json(result.grants.front().token)},
+          {"wait_ms", to_json(result.waited)},
+          {"run_ms", to_json(result.ran)},
           {"message", result.message}};
 }
 

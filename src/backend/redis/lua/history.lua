@@ -14,7 +14,7 @@ local function count(retention, increments)
 end
 
 local function remember_run(hold, outcome, ended, status, waited)
-  if hold.history == 0 then
+  if hold.history == 0 or hold.recorded then
     return
   end
   local held = math.max(ended - hold.since, 0)

@@ -27,7 +27,7 @@ local function new_hold()
     owner = request.owner, type = request.type, layout = request.access,
     field = request.type == 'write' and request.owner .. ':write' or request.owner,
     host = request.host, pid = amount('pid'), command = request.command,
-    ancestors = request.ancestors, history = amount('history'),
+    ancestors = request.ancestors, history = amount('history'), unguarded = request.unguarded,
     since = now, expires = now + 1, kept_until = now + amount('min_hold'),
   }
 end

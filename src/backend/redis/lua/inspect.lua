@@ -48,6 +48,26 @@ local function delete_foreign_hold(holder)
   end
 end
 
+local function revoke_hold(holder)
+  local hold = holder.since and load_record(key.holds, holder.owner)
+  if hold and not hold.finished and not hold.unguarded then
+    -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
+    hold.revoked, hold.expires, hold.kept_until = true, hold.leased_until + 1, now
+    hold.revoked_by, hold.revoked_for = request.by, request.note
+    hold.revoked_now = hold.revoked_now or request.now
+    save_hold(hold)
+    trim_field(hold)
+  elseif hold then
+    if not hold.finished then
+      remember_run(hold, 'lost', now, nil, 0)
+    end
+    call('hdel', key.holds, hold.owner)
+    trim_field(hold)
+  elseif not is_ours(holder.owner) then
+    delete_foreign_hold(holder)
+  end
+end
+
 function operations.revoke()
   require_primary()
   local before = describe_lock(require_kind())
@@ -56,19 +76,12 @@ function operations.revoke()
       refuse('has a field that no lock client wrote, so it was left alone; check the name')
     end
   end
-  call('hdel', key.state, 'dedupe_until')
+  if not request.owner then
+    call('hdel', key.state, 'dedupe_until')
+  end
   for _, holder in ipairs(before.holders) do
-    local hold = holder.since and load_record(key.holds, holder.owner)
-    if hold and not hold.finished then
-      -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
-      hold.revoked, hold.expires = true, hold.leased_until + 1
-      save_hold(hold)
-      trim_field(hold)
-    elseif hold then
-      call('hdel', key.holds, hold.owner)
-      trim_field(hold)
-    elseif not is_ours(holder.owner) then
-      delete_foreign_hold(holder)
+    if holder.owner == (request.owner or holder.owner) then
+      revoke_hold(holder)
     end
   end
   wake_next()

@@ -9,18 +9,33 @@ local function drop_descendants(hold)
   end
 end
 
-local function end_hold(hold, held)
+local function take_result(hold, held)
   local outcome = request.outcome
-  if outcome == 'cancelled' then
-    count(hold.history, { acquired = -1 })
-  else
-    local finished = outcome == 'ran' or outcome == 'failed' or outcome == 'ended'
-    remember_run(hold, finished and not held and 'lost' or outcome, now,
-      outcome ~= 'ended' and amount('status') or nil, amount('waited'))
-  end
-  if held and outcome == 'ran' and request.dedupe then
+  local finished = outcome == 'ran' or outcome == 'failed' or outcome == 'ended'
+  remember_run(hold, finished and not held and 'lost' or outcome, now,
+    outcome ~= 'ended' and amount('status') or nil, amount('waited'))
+  if held and outcome == 'ran' and request.dedupe and not hold.recorded then
     call('hset', key.state, 'dedupe_until', whole(now + amount('dedupe')))
     keep_until(key.state, now + amount('dedupe'))
+  end
+end
+
+function operations.record()
+  require_primary()
+  local hold = own_hold()
+  if hold and is_intact(hold) and not hold.revoked then
+    take_result(hold, true)
+    hold.recorded, hold.note = true, request.note
+    save_hold(hold)
+  end
+  return standing(hold, {})
+end
+
+local function end_hold(hold, held)
+  if request.outcome == 'cancelled' then
+    count(hold.history, { acquired = -1 })
+  elseif not request.recorded then
+    take_result(hold, held)
   end
   if held and request.used_turn and hold.kept_until > now then
     hold.finished, hold.expires, hold.note = true, hold.kept_until, nil

@@ -5,23 +5,27 @@ local function require_primary()
 end
 
 -- It ends with reads of Redisson's keys, because a read is what arms client tracking.
-local function standing(hold)
+local function standing(hold, reply)
   if not hold or not is_intact(hold) then
     require_primary()
-    return 'lost'
+    reply.standing = 'lost'
+  elseif hold.revoked then
+    reply.standing = 'revoked'
+    reply.by, reply.note, reply.now = hold.revoked_by, hold.revoked_for, hold.revoked_now
+  else
+    reply.standing = 'held'
   end
-  return hold.revoked and 'revoked' or 'held'
+  return reply
 end
 
 function operations.renew()
   require_primary()
   local hold = own_hold()
   local reply = describe_server({})
-  if standing(hold) == 'held' then
+  if hold and is_intact(hold) then
     extend_hold(hold)
   end
-  reply.standing = standing(hold)
-  return reply
+  return standing(hold, reply)
 end
 
 function operations.check()
@@ -31,5 +35,5 @@ function operations.check()
   if hold and hold.layout == 'shared' and is_intact(hold) then
     layouts.shared.extend(hold.field, hold.expires - 20)
   end
-  return { standing = standing(hold), sharers = call('hlen', key.holds) }
+  return standing(hold, { sharers = call('hlen', key.holds) })
 end

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <span>
+#include <string_view>
+
+// This process and its own children.
+namespace dlock::os {
+
+// Renames this process for ps, pgrep and killall, by overwriting the `argv` that main received.
+void set_process_title(std::string_view title, std::span<char*> argv = {});
+
+// Returns 0 in the child, which has the title. Call it before any thread exists.
+pid_t fork_as(std::string_view title, std::span<char*> argv);
+
+// A child that dies with the thread that made it, or with this object unless it was reaped before.
+class BoundChild {
+public:
+  // The child exits when `work` returns.
+  BoundChild(std::string_view title, std::span<char*> argv, const std::function<void()>& work);
+  BoundChild(const BoundChild&) = delete;
+  BoundChild& operator=(const BoundChild&) = delete;
+  ~BoundChild();
+
+  pid_t pid() const { return m_pid; }
+
+private:
+  pid_t m_pid;
+};
+
+void continue_if_stopped(pid_t child);
+
+// Makes this process adopt its orphaned descendants. gVisor and qemu-user refuse.
+[[nodiscard]] bool adopt_orphans();
+
+enum class Children { none, alive, some_ended };
+Children look_at_children();
+
+// Collects every child that has ended, and given `changed`, tells it also of those that have
+// stopped or been continued. True only if none is left.
+bool reap_children(const std::function<void(pid_t, int wait_status)>& changed = nullptr);
+
+void leave_session();
+
+} // namespace dlock::os

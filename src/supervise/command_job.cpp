@@ -1,0 +1,172 @@
+#include "supervise/command_job.hpp"
+
+#include "os/command.hpp"
+#include "os/host.hpp"
+#include "supervise/watch_loop.hpp"
+
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <map>
+#include <utility>
+
+namespace dlock {
+
+namespace {
+
+// A child that the guardian starts, and passes the front's signals on to.
+class CommandJob final : public Job {
+public:
+  CommandJob(const Plan& plan, FrontLink& front, bool adopts_orphans)
+      : m_front(front), m_command({&plan.command, &plan.fallback}, front.inherited()),
+        m_adopts_orphans(adopts_orphans) {}
+
+  // The one point at which a job starts.
+  void start(bool is_fallback, Strings variables) {
+    // systemd's libraries heed their variables only in the process that these name.
+    for (const char* const name : {"LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"}) {
+      if (os::environment_variable(name) == cat(m_front.pid())) {
+        variables.push_back(cat(name, "=", m_command.pid()));
+        variables.push_back(cat(name, "FDID")); // which names it once more, by its pidfd
+      }
+    }
+    m_command.start(is_fallback ? 1 : 0, variables);
+    m_front.announce_start();
+    m_tidy_at = now() + k_moment;
+  }
+
+  std::vector<pollfd> events() const override { return m_front.events(); }
+  bool has_status() const override { return true; }
+
+  JobState look() override {
+    take_signals();
+    const bool has_no_child = os::reap_children([this](pid_t pid, int status) {
+      if (pid == m_command.pid() && !m_end) {
+        follow_command(status);
+      }
+    });
+    if (m_end) {
+      m_end->was_asked = m_is_asked_to_end;
+    }
+    const bool left_nothing = has_no_child && m_adopts_orphans;
+    if (now() >= m_tidy_at && !left_nothing && !(m_end && m_end->exec_error != 0)) {
+      m_tidy_at = k_never;
+      os::let_go_of_caller();
+    }
+    return {.end = m_end,
+            .is_abandoned = m_front.has_died(),
+            .left_nothing = left_nothing,
+            .next_look = m_tidy_at};
+  }
+
+  void before_lingering() override {
+    m_lingers = true;
+    os::silence(STDERR_FILENO);
+  }
+
+  void kill_blindly() override { signal_command(SIGKILL); }
+
+private:
+  void follow_command(int status) {
+    if (WIFSTOPPED(status)) {
+      return m_front.suspend(WSTOPSIG(status));
+    }
+    m_front.resume();
+    if (!WIFCONTINUED(status)) {
+      const int problem = status != 0 ? m_command.exec_error() : 0;
+      m_end = problem != 0 ? JobEnd{Outcome::error, status, problem} : JobEnd::with_status(status);
+    }
+  }
+
+  void take_signals() {
+    while (const auto signal = m_front.own_signals().next()) {
+      m_own_senders[signal->number] = signal->sender;
+      // While the front lives, it alone speaks for the caller.
+      if (m_lingers) {
+        note_signal(signal->number);
+      }
+    }
+    while (const auto message = m_front.next()) {
+      if (message->kind == Message::Kind::signal) {
+        note_signal(message->signal.number);
+        if (!has_reached_command(message->signal)) {
+          signal_command(message->signal.number);
+        }
+      }
+    }
+  }
+
+  bool has_reached_command(const os::Signal& signal) {
+    // What the guardian got too was aimed at dlock's program, as by pidof, and not at the group.
+    const auto own = m_own_senders.extract(signal.number);
+    const bool hit_guardian = own && own.mapped() == signal.sender && signal.number != SIGCONT;
+    return signal.reached_group && !hit_guardian && getpgid(m_command.pid()) == m_callers_group;
+  }
+
+  void note_signal(int number) {
+    const bool asks =
+        number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
+    m_is_asked_to_end = m_is_asked_to_end || (asks && m_front.inherited().effect_of(number) ==
+                                                          os::InheritedSignals::Effect::ends);
+  }
+
+  void signal_command(int number) const {
+    if (!m_end) {
+      kill(m_command.pid(), number);
+    }
+  }
+
+  FrontLink& m_front;
+  pid_t m_callers_group = getpgrp();
+  os::Command m_command;
+  bool m_adopts_orphans;
+  std::optional<JobEnd> m_end;
+  std::map<int, pid_t> m_own_senders;
+  Instant m_tidy_at = k_never;
+  bool m_is_asked_to_end = false;
+  bool m_lingers = false;
+};
+
+std::string explain_exec_error(const std::string& program, int problem) {
+  const bool is_path = program.find('/') != std::string::npos;
+  std::string reason = errno_text(problem);
+  if (problem == ENOENT && !is_path) {
+    reason = "not found in PATH; give its full path, or use -c for shell text";
+  } else if (problem == ENOENT && access(program.c_str(), F_OK) == 0) {
+    reason = "its interpreter is missing; check the #! line, and that it does not end in CR LF";
+  } else if (problem == EACCES) {
+    reason += "; it must be a file with execute permission";
+  }
+  return cat("cannot run ", quote(program), ": ", reason);
+}
+
+} // namespace
+
+RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) {
+  const auto own_tree = fronts_tree.survives_fork() ? nullptr : own_descendants();
+  ProcessTree& tree = own_tree ? *own_tree : fronts_tree;
+  CommandJob job(plan, front, !tree.survives_fork());
+  LockSession session(plan, front);
+  const auto refusal = session.acquire();
+  const bool falls_back = refusal && refusal->outcome == Outcome::fallback;
+  if (falls_back) {
+    plan.rules.leftovers = Leftovers::release;
+    front.detach();
+  } else if (refusal) {
+    return *refusal;
+  }
+  WatchLoop loop(plan, front, session, tree);
+  job.start(falls_back, falls_back
+                            ? Strings()
+                            : job_variables(plan.claims, session.result(Outcome::acquired).grants));
+  RunResult result = loop.run(job);
+  if (result.exec_error != 0) {
+    result.message =
+        explain_exec_error((falls_back ? plan.fallback : plan.command).front(), result.exec_error);
+  } else if (falls_back && is_finished(result.outcome)) {
+    result.outcome = Outcome::fallback;
+  }
+  return result;
+}
+
+} // namespace dlock

@@ -1,0 +1,26 @@
+#include "supervise/plan.hpp"
+
+#include "os/host.hpp"
+
+namespace dlock {
+
+Strings job_variables(const std::vector<Claim>& claims, const std::vector<Grant>& grants) {
+  Strings variables{cat(k_ancestry_variable, "=", ancestry_for_job(claims.front()))};
+  for (size_t i = 0; i < claims.size(); ++i) {
+    const std::string suffix = i == 0 ? "=" : cat("_", i + 1, "=");
+    variables.push_back(cat("DLOCK_KEY", suffix, claims[i].key));
+    variables.push_back(cat("DLOCK_TOKEN", suffix, grants.at(i).token));
+    if (const auto slot = grants[i].slot) {
+      variables.push_back(cat("DLOCK_SLOT", suffix, *slot));
+    }
+  }
+  // Those of a run around this one would be taken for further names of ours.
+  for (size_t n = claims.size() + 1; os::environment_variable(cat("DLOCK_KEY_", n)); ++n) {
+    for (const char* const name : {"DLOCK_KEY_", "DLOCK_TOKEN_", "DLOCK_SLOT_"}) {
+      variables.push_back(cat(name, n));
+    }
+  }
+  return variables;
+}
+
+} // namespace dlock

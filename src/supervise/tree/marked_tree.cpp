@@ -1,0 +1,152 @@
+#include "supervise/tree/marked_tree.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "supervise/titles.hpp"
+
+#include <utility>
+
+namespace dlock {
+
+namespace {
+
+// For processes that keep being born, or dying, under the look.
+constexpr int k_most_rounds = 20;
+
+} // namespace
+
+MarkedTree::MarkedTree(const os::Process& root, Root role)
+    : m_root(root.id()), m_role(role), m_session(root.session()), m_follows_root(true) {
+  if (role != Root::member) {
+    const auto note = [this](const os::Process& child) {
+      m_older.insert(child.id());
+      return false;
+    };
+    os::walk_descendants(root, note, nullptr);
+  }
+  mark_root();
+}
+
+MarkedTree::MarkedTree(ProcessTree& other) {
+  for (int round = 0; round < k_most_rounds; ++round) {
+    const size_t before = m_known.size();
+    if (other.for_each([this](const os::Process& process) { adopt(process); }) &&
+        m_known.size() == before) {
+      break;
+    }
+  }
+}
+
+void MarkedTree::mark_root() {
+  const auto root = os::Process::find(m_root);
+  if (root && !m_lineage.mark(*root)) {
+    throw Error(Fault::usage,
+                cat("cannot follow the orphans of ", printable(root->name()), "[", root->pid(),
+                    "], which needs one of ulimit -x, -m, -f and -d to be unlimited and free; "
+                    "lift one, or wrap the script with dlock --name NAME -- SCRIPT"));
+  }
+}
+
+void MarkedTree::leave_root() try {
+  if (const auto root =
+          std::exchange(m_follows_root, false) ? os::Process::find(m_root) : std::nullopt) {
+    m_lineage.unmark(*root);
+  }
+} catch (const Error& error) {
+  log::detail(cat("cannot take the mark off the shell: ", error.what()));
+}
+
+void MarkedTree::before_signal() {
+  if (m_role != Root::member) {
+    leave_root();
+  }
+}
+
+Census MarkedTree::kill(Scope scope) {
+  // A launcher that has yet to start the job is kept from it.
+  Census found = ProcessTree::kill(scope);
+  if (m_role == Root::launcher && m_follows_root && found.trouble.empty()) {
+    m_role = Root::member;
+    found = ProcessTree::kill(scope);
+  }
+  return found;
+}
+
+bool MarkedTree::for_each(const os::ProcessVisit& visit) {
+  Met met;
+  const auto enters = [&](const os::Process& process) { return enter(process, met); };
+  const auto visit_member = [&visit](const os::Process& process) {
+    if (!ends_by_itself(process.name())) {
+      visit(process);
+    }
+  };
+  // The root first, so that a script does not go on to its next command.
+  const auto root = m_root.pid != 0 ? os::Process::find(m_root) : std::nullopt;
+  if (root && m_role == Root::member) {
+    os::walk_tree(*root, enters, visit_member);
+  } else if (root) {
+    met.insert(root->pid());
+    if (m_follows_root) {
+      os::walk_descendants(*root, enters, visit_member);
+    }
+  }
+  for (const os::ProcessId& id : std::set(m_known)) {
+    if (const auto process = os::Process::find(id); process && !process->is_hidden()) {
+      os::walk_tree(*process, enters, visit_member);
+    } else {
+      m_known.erase(id);
+    }
+  }
+  // Twice in a row, since PIDs may wrap around under one search.
+  int clean_rounds = 0;
+  for (int round = 0; round < k_most_rounds && clean_rounds < 2; ++round) {
+    clean_rounds = search(met, visit_member) ? clean_rounds + 1 : 0;
+  }
+  return clean_rounds == 2 && !(root && m_role == Root::launcher && m_follows_root);
+}
+
+bool MarkedTree::enter(const os::Process& process, Met& met) {
+  if (m_older.contains(process.id()) || !met.insert(process.pid()).second) {
+    return false;
+  }
+  if (process.name() == k_release_title && process.parent() == m_root.pid) {
+    before_signal(); // a launcher's job has come and gone
+  }
+  adopt(process);
+  return true;
+}
+
+// Marked, so that a child that it forks just before it dies is found too.
+void MarkedTree::adopt(const os::Process& process) {
+  if (!ends_by_itself(process.name()) && process.id() != m_root &&
+      m_known.insert(process.id()).second) {
+    m_lineage.mark(process);
+  }
+}
+
+// /proc lists a line of processes that each fork and exit by at least one member. So nothing was
+// missed unless a listed process was gone, or newly dead, by the time that it was looked at.
+bool MarkedTree::search(Met& met, const os::ProcessVisit& visit) {
+  const auto enters = [&](const os::Process& process) { return enter(process, met); };
+  bool is_clean = true;
+  const std::vector<pid_t> pids = os::all_pids();
+  for (auto pid = pids.rbegin(); pid != pids.rend(); ++pid) {
+    if (met.contains(*pid)) {
+      continue;
+    }
+    const auto is_marked = m_lineage.includes(*pid);
+    const auto process = is_marked == true ? os::Process::find(*pid) : std::nullopt;
+    if (is_marked == false) {
+      met.insert(*pid);
+    } else if (process && process->is_zombie()) {
+      is_clean = !m_zombies.insert(process->id()).second && is_clean;
+    } else if (process && m_lineage.includes(*pid) == true) { // the PID is still that process's
+      os::walk_tree(*process, enters, visit);
+    } else {
+      is_clean = false;
+    }
+  }
+  return is_clean;
+}
+
+} // namespace dlock
