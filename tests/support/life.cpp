@@ -1,12 +1,18 @@
 // A job that appends signs of life to a log:
 //
-//   life LOG LABEL MILLISECONDS [tree] [stubborn] [quiet]
+//   life LOG LABEL MILLISECONDS [WORD...]
 //
-// Each line is "LABEL TOKEN SLOT NANOSECONDS PID". With `tree`, a child and a double-forked daemon
-// that both ignore TERM do the same. `stubborn` ignores TERM too; `quiet` signs only first and
-// last.
+// Each line is "LABEL TOKEN SLOT NANOSECONDS PID". The words:
+//
+//   tree        a child and a double-forked daemon, which both ignore TERM, sign too
+//   orphan      the same, but the double-forked process stays in the session
+//   leave       the command signs once and exits, without waiting for those two
+//   stubborn    the command ignores TERM too
+//   quiet       each signs only first and last
+//   undumpable  all are hidden from their own user by a /proc with hidepid
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,18 +74,26 @@ int main(int argc, char** argv) {
   if (log < 0 || pipe(company) != 0) {
     return 2;
   }
-  if (has("stubborn") || has("tree")) {
+  if (has("undumpable") && prctl(PR_SET_DUMPABLE, 0) != 0) {
+    return 2;
+  }
+  const bool has_company = has("tree") || has("orphan");
+  if (has("stubborn") || has_company) {
     std::signal(SIGTERM, SIG_IGN);
   }
-  if (has("tree") && fork() == 0) {
-    if (fork() == 0 && (setsid() < 0 || fork() != 0)) {
+  if (has_company && fork() == 0) {
+    if (fork() == 0 && ((has("tree") && setsid() < 0) || fork() != 0)) {
       _exit(0);
     }
     live(log, argv[2], end, pause);
     _exit(0);
   }
-  if (has("tree") && !has("stubborn")) {
+  if (has_company && !has("stubborn")) {
     std::signal(SIGTERM, SIG_DFL);
+  }
+  if (has("leave")) {
+    live(log, argv[2], 0, 0);
+    return 0;
   }
   live(log, argv[2], end, pause);
   close(company[1]);

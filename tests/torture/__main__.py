@@ -1,15 +1,22 @@
-"""Injects faults into contending runs, and checks that no two jobs ever overlapped."""
+"""Injects faults into contending runs, and checks for overlaps, survivors and dead bystanders."""
 
 import argparse
+import functools
+import itertools
 import math
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
 from support import build
-from torture.arena import STORES, Arena, Report
+from torture.arena import STORES, Arena
+from torture.checker import Findings
 from torture.failover import run_failovers
 from torture.faults import Saboteur
+
+TRAITS = ["run", "acquire", "locked", "leftovers", "low limit", "hidepid"]
+EXAMPLES = 8  # of each kind of breach
 
 
 def parse_options() -> argparse.Namespace:
@@ -37,42 +44,54 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def attack(options: argparse.Namespace, number: int) -> Report:
+def attack(options: argparse.Namespace, number: int) -> tuple[Counter[str], Findings]:
     count = math.ceil(options.faults / options.arenas)
     with build.programs() as programs:
         with Arena(options.store, programs, f"{options.seed}/{number}", options.naive) as arena:
             deadline = time.monotonic() + options.seconds
+            arena.scene.store_may_forget = options.destroy or bool(arena.deployment)
             arena.start()
             if arena.deployment:
                 run_failovers(arena, arena.deployment, count, deadline)
             else:
                 Saboteur(arena, options.destroy).run(count, deadline)
-            return arena.reckon()
+            findings = arena.reckon()
+            return arena.tally(), findings
+
+
+def print_details(faults: Counter[str], findings: Findings, shows_overlaps: bool) -> None:
+    for name, count in sorted(faults.items()):
+        print(f"{count:7}  {name}")
+    print("exit statuses:", ", ".join(f"{n} x {s}" for s, n in sorted(findings.statuses.items())))
+    print("jobs that ran:", ", ".join(f"{findings.traits[trait]} {trait}" for trait in TRAITS))
+    print("bystanders checked:", findings.bystanders)
+    breaches = findings.problems + findings.overlaps * shows_overlaps
+    for kind, alike in itertools.groupby(sorted(breaches), lambda text: text.partition(":")[0]):
+        examples = list(alike)
+        print(*examples[:EXAMPLES], sep="\n")
+        if len(examples) > EXAMPLES:
+            print(f"{kind}: and {len(examples) - EXAMPLES} more")
 
 
 def main() -> int:
     options = parse_options()
-    began, report = time.monotonic(), Report()
-    with ThreadPoolExecutor(options.arenas) as pool:
-        for part in pool.map(lambda number: attack(options, number), range(options.arenas)):
-            report.add(part)
-    if report.faults.total() < options.faults or report.jobs == 0:
-        report.problems.append("incomplete: too few faults were injected, or no job ran")
+    began, faults, findings = time.monotonic(), Counter[str](), Findings()
+    # Processes, so that one arena's proxies never wait for another's turn in the interpreter.
+    with ProcessPoolExecutor(options.arenas) as pool:
+        for applied, found in pool.map(functools.partial(attack, options), range(options.arenas)):
+            faults += applied
+            findings.add(found)
+    if faults.total() < options.faults or findings.jobs == 0:
+        findings.problems.append("incomplete: too few faults were injected, or no job ran")
 
-    for name, count in sorted(report.faults.items()):
-        print(f"{count:7}  {name}")
-    print(
-        "exit statuses:",
-        ", ".join(f"{count} x {s}" for s, count in sorted(report.statuses.items())),
-    )
-    for problem in report.problems[:20]:
-        print(problem)
+    print_details(faults, findings, shows_overlaps=not options.destroy)
+    overlaps = findings.overlaps_ms
     print(
         f"{options.store}, seed {options.seed}, {time.monotonic() - began:.0f} s:",
-        f"{report.faults.total()} faults, {report.jobs} jobs, {len(report.overlaps_ms)} overlaps",
-        f"(longest {max(report.overlaps_ms, default=0):.1f} ms), {len(report.problems)} other problems",
+        f"{faults.total()} faults, {findings.jobs} jobs, {len(overlaps)} overlaps",
+        f"(longest {max(overlaps, default=0):.1f} ms), {len(findings.problems)} other problems",
     )
-    return int(bool(report.problems or (report.overlaps_ms and not options.destroy)))
+    return int(bool(findings.problems or (overlaps and not options.destroy)))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import random
 import re
 import time
 from collections import Counter
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import processes
@@ -15,9 +14,12 @@ from support.proxy import Proxy
 from support.redis import Redis
 from support.runner import Dlock
 from support.server import Resource, Server
+from support.waiting import until
 from support.zookeeper import Ensemble
-from torture import checker
-from torture.contender import KEYS, PERMITS, SEMAPHORE, Contender, Scene
+from torture import attempt, checker, commands
+from torture.contender import Contender, Scene
+from torture.plan import KEYS, PERMITS, SEMAPHORE, Repertoire
+from torture.revoker import Revoker
 
 STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster"]
 LEASES_MS = {"zookeeper": 2000, "sentinel": 3000, "cluster": 3000}
@@ -25,40 +27,29 @@ CONTENDERS = 5
 LONGEST_SILENCE = 45  # seconds without any job, beyond which a lock counts as stuck
 
 
-@dataclass
-class Report:
-    faults: Counter[str] = field(default_factory=Counter)
-    statuses: Counter[int] = field(default_factory=Counter)
-    jobs: int = 0
-    overlaps_ms: list[float] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
-
-    def add(self, other: "Report") -> None:
-        self.faults += other.faults
-        self.statuses += other.statuses
-        self.jobs += other.jobs
-        self.overlaps_ms += other.overlaps_ms
-        self.problems += other.problems
-
-
 class Arena(Resource):
     def __init__(self, store: str, programs: Path, seed: str, is_naive: bool) -> None:
         self.random = random.Random(seed)
-        self.report = Report()
+        self.faults: Counter[str] = Counter()
         self.stack = contextlib.ExitStack()
         self.servers: list[Server] = []
         self.ensemble: Ensemble | None = None
         self.deployment: Deployment | None = None
         self.dlock = self.stack.enter_context(Dlock("", programs))
         self.dlock.env["DLOCK_URL"] = self._start_store(store)
-        self.scene = Scene(self.dlock, LEASES_MS.get(store, 1000), is_naive)
-        self.log = self.dlock.write("log", "")
+        repertoire = Repertoire(LEASES_MS.get(store, 1000), is_naive, commands.can_hide_pids())
+        self.scene = Scene(self.dlock, repertoire)
+        self.revoker = Revoker(self.dlock)
+        self.log = self.dlock.write("log", "", mode=0o666)
         self.contenders = [self._make_contender() for _ in range(CONTENDERS)]
 
     def _start_store(self, store: str) -> str:
         own = self.stack.enter_context
         if store == "local":
-            return f"local:{self.dlock.folder}/locks"
+            # Shared, because the contenders under hidepid are another user.
+            (folder := self.dlock.folder / "locks").mkdir()
+            folder.chmod(0o777)
+            return f"local:{folder}"
         if store in ("sentinel", "cluster"):
             self.deployment = own(SentinelGroup() if store == "sentinel" else Cluster(2, key="job"))
             return self.deployment.url
@@ -91,34 +82,32 @@ class Arena(Resource):
     def is_stuck(self) -> bool:
         return time.time() - self.log.stat().st_mtime > LONGEST_SILENCE
 
-    def reckon(self) -> Report:
+    def tally(self) -> Counter[str]:
+        """The faults that have been applied."""
+        early_kills = sum(contender.early_kills for contender in self.contenders)
+        late = Counter(list(self.revoker.applied)) + Counter({"kill front at start": early_kills})
+        return self.faults + late
+
+    def reckon(self) -> checker.Findings:
         """To be called with every fault healed."""
-        problems = self.report.problems
+        problems = self.scene.problems
         problems += ["stuck: no job has run for a long time"] * self.is_stuck()
         self.scene.is_over = True
+        self.revoker.join()
         for contender in self.contenders:
-            contender.join(60)
+            contender.join(2 * attempt.PATIENCE)
             problems += [f"stuck: job {contender.label} never ended"] * contender.is_alive()
-            self.report.faults["kill front at start"] += contender.early_kills
-        if not self.scene.is_naive:
+        if not self.scene.repertoire.is_naive:
             self._check_leavings()
         with open(self.log) as log:
             checker.read_signs(self.scene.jobs, log)
-        findings = checker.check(self.scene.jobs)
-        self.report.add(
-            Report(
-                Counter(),
-                self.scene.statuses,
-                findings.jobs,
-                findings.overlaps_ms,
-                findings.problems + self.scene.problems,
-            )
-        )
-        return self.report
+        findings = checker.check(self.scene.jobs, self.revoker.completed)
+        findings.problems += problems + self.revoker.problems
+        return findings
 
     def _check_leavings(self) -> None:
-        problems = self.report.problems
-        wait: list[str] = ["-w", f"{self.scene.lease_ms + 10000}ms", "--connect-timeout", "10s"]
+        problems = self.scene.problems
+        wait = ["-w", f"{self.scene.repertoire.lease_ms + 10000}ms", "--connect-timeout", "10s"]
         every_lock = [f"--name={key}" for key in KEYS]
         every_permit = [f"--name={SEMAPHORE}", "--permits", str(PERMITS), *wait]
         # The inner run is made a stranger, so that it needs a second permit.
@@ -126,6 +115,9 @@ class Arena(Resource):
         for words in (every_lock + wait, every_permit):
             if (result := self.dlock(*words, "true")).status != 0:
                 problems.append(f"stuck: {result.err.strip()}")
+        # A helper may end a moment after its run.
+        with contextlib.suppress(TimeoutError):
+            until(lambda: not self.dlock.processes(), patience=5)
         problems += [f"survivor: {processes.name(pid)}[{pid}]" for pid in self.dlock.processes()]
         for server in self.servers + ([self.deployment.primary()] if self.deployment else []):
             if isinstance(server, Redis):

@@ -1,7 +1,7 @@
-"""Reads the jobs' signs of life for anything that a lock should have prevented."""
+"""Reads the jobs' signs of life for anything that dlock should have prevented."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 
@@ -10,7 +10,20 @@ class Job:
     keys: list[str]
     kind: str
     permits: int = 0
-    wrappers_gone: int | None = None  # all times are nanoseconds of the monotonic clock
+    traits: list[str] = field(default_factory=list)  # counted in the summary
+    endings: set[int] = field(default_factory=lambda: {0})  # the statuses that a job may end with
+    refusals: set[int] = field(default_factory=set)  # those which say that it never started
+    bystanders: list[str] = field(default_factory=list)
+
+    # What its contender saw. All times are nanoseconds of the monotonic clock.
+    status: int | None = None
+    is_excused: bool = False  # from any particular status
+    answers: list[str] = field(default_factory=list)  # the bystanders that lived to the end
+    wrappers_gone: int | None = None
+    stuck: list[str] = field(default_factory=list)  # the processes that never ended
+    story: str = ""
+
+    # What the log says.
     first: int | None = None
     last: int = 0
     token: int = -1  # of the first key
@@ -18,10 +31,32 @@ class Job:
 
 
 @dataclass
+class Revocation:
+    """A `release --force` that exited 0, and so said that the holders it found are gone."""
+
+    key: str
+    began: int
+    returned: int
+
+
+@dataclass
 class Findings:
     jobs: int = 0
+    traits: Counter[str] = field(default_factory=Counter)  # of the jobs that started
+    statuses: Counter[int] = field(default_factory=Counter)
+    bystanders: int = 0
     overlaps_ms: list[float] = field(default_factory=list)
+    overlaps: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+
+    def add(self, other: "Findings") -> None:
+        self.jobs += other.jobs
+        self.traits += other.traits
+        self.statuses += other.statuses
+        self.bystanders += other.bystanders
+        self.overlaps_ms += other.overlaps_ms
+        self.overlaps += other.overlaps
+        self.problems += other.problems
 
 
 def read_signs(jobs: dict[str, Job], log: Iterable[str]) -> None:
@@ -33,29 +68,64 @@ def read_signs(jobs: dict[str, Job], log: Iterable[str]) -> None:
         job.last = max(job.last, int(time))
 
 
-def check(jobs: dict[str, Job]) -> Findings:
-    started = sorted((job.first, label) for label, job in jobs.items() if job.first)
-    findings = Findings(len(started))
-    # For each resource and each kind of user: the latest sign, and the highest token.
-    latest: dict[tuple[str, int, bool], int] = defaultdict(int)
+def check(jobs: dict[str, Job], revocations: Iterable[Revocation] = ()) -> Findings:
+    findings = Findings()
+    for job in jobs.values():
+        findings.problems += [f"{breach} ({job.story})" for breach in _breaches(job)]
+        findings.statuses.update([] if job.status is None else [job.status])
+        findings.bystanders += len(job.bystanders) if job.status is not None else 0
+    started = sorted((job for job in jobs.values() if job.first), key=lambda job: job.first or 0)
+    findings.jobs = len(started)
+    findings.traits.update(trait for job in started for trait in job.traits)
+    _check_exclusion(started, findings)
+    for revocation in revocations:
+        findings.problems += [
+            f"revocation: a job outlived release --force {revocation.key} ({job.story})"
+            for job in started
+            if job.last > revocation.returned
+            and (job.first or 0) < revocation.began
+            and revocation.key in job.keys
+        ]
+    return findings
+
+
+def _breaches(job: Job) -> Iterator[str]:
+    """Those that one job shows by itself."""
+    if job.stuck:
+        yield f"stuck: {', '.join(job.stuck)} never ended"
+    if job.wrappers_gone and job.last > job.wrappers_gone:
+        yield f"survivor: a job outlived dlock by {(job.last - job.wrappers_gone) / 1e6:.1f} ms"
+    if job.first and job.permits and not 0 <= job.slot < job.permits:
+        yield f"slot: a job had slot {job.slot} of {job.permits}"
+    if job.status is None:
+        return
+    if dead := [name for name in job.bystanders if name not in job.answers]:
+        yield f"bystander: {', '.join(dead)} died"
+    # A job can be stopped before its first sign, but cannot succeed without one.
+    allowed = job.endings if job.first else job.refusals | job.endings - {0}
+    if job.status not in allowed and not job.is_excused:
+        yield f"status: {job.status} for a job that {'ran' if job.first else 'never started'}"
+
+
+def _check_exclusion(started: list[Job], findings: Findings) -> None:
+    # For each resource and each kind of user: the job with the latest sign, and the highest token.
+    latest: dict[tuple[str, int, bool], Job] = defaultdict(lambda: Job([], ""))
     highest: dict[tuple[str, int, bool], int] = defaultdict(lambda: -1)
-    for first, label in started:
-        job = jobs[label]
-        reads = job.kind == "read"
-        if job.wrappers_gone and job.last > job.wrappers_gone:
-            findings.problems.append(f"survivor: job {label} outlived dlock")
-        if job.permits and not 0 <= job.slot < job.permits:
-            findings.problems.append(f"slot: job {label} had slot {job.slot} of {job.permits}")
+    for job in started:
+        first, reads = job.first or 0, job.kind == "read"
         for key in job.keys:
             rivals = [(key, job.slot, False)] + [(key, job.slot, True)] * (not reads)
-            if (end := max(latest[rival] for rival in rivals)) > first:
-                findings.overlaps_ms.append((min(end, job.last) - first) / 1e6)
+            before = max((latest[rival] for rival in rivals), key=lambda other: other.last)
+            if before.last > first:
+                findings.overlaps_ms.append(span := (min(before.last, job.last) - first) / 1e6)
+                findings.overlaps.append(
+                    f"overlap: {span:.1f} ms on {key}, of ({before.story}) with ({job.story})"
+                )
             own = (key, job.slot, reads)
-            latest[own] = max(latest[own], job.last)
+            latest[own] = max(latest[own], job, key=lambda other: other.last)
             if key == job.keys[0] and job.token >= 0:
                 if job.token <= max(highest[rival] for rival in rivals):
                     findings.problems.append(
-                        f"token: job {label} got {job.token}, after a higher one"
+                        f"token: a job got {job.token}, after a higher one ({job.story})"
                     )
                 highest[own] = max(highest[own], job.token)
-    return findings

@@ -11,7 +11,7 @@ WAYS = [(how, replicas) for replicas in (0, 1) for how in ("cut off", "kill")]
 
 
 def run_failovers(arena: Arena, deployment: Deployment, count: int, deadline: float) -> None:
-    arena.scene.long_share = 0.6
+    arena.scene.repertoire.long_share = 0.6
     bystander = arena.dlock.hold(name="{job}bystander")
     for how, replicas in itertools.islice(itertools.cycle(WAYS), count):
         if time.monotonic() > deadline:
@@ -27,14 +27,14 @@ def run_failovers(arena: Arena, deployment: Deployment, count: int, deadline: fl
         else:
             stranded = [*arena.holders()[:2], arena.random.choice(arena.contenders)]
             deployment.network.isolate(
-                list(victims), lambda: [c.current.pid for c in stranded if c.current]
+                list(victims), lambda: [pid for c in stranded for pid in c.helpers()]
             )
         until(lambda: deployment.primary() not in victims, "a failover", patience=90)
         # Long enough for the new primary to grant what the old one's holders still have.
-        time.sleep(arena.scene.lease_ms / 1000 * 1.3)
-        arena.report.faults[f"{how} primary" + " and a replica" * replicas] += 1
+        time.sleep(arena.scene.repertoire.lease_ms / 1000 * 1.3)
+        arena.faults[f"{how} primary" + " and a replica" * replicas] += 1
         deployment.settle()
     if (result := bystander.finish()).status != 0:
-        arena.report.problems.append(
+        arena.scene.problems.append(
             f"bystander: a job with the default lease was stopped: {result}"
         )

@@ -7,39 +7,57 @@ from collections.abc import Callable
 from support import processes
 from support.redis import Redis
 from torture.arena import Arena
-from torture.contender import KEYS, SEMAPHORE, Contender
+from torture.attempt import DEPUTY, GUARDIAN, WITNESS, Attempt
+from torture.contender import Contender
+from torture.plan import KEYS, SEMAPHORE, Plan
 
-# Whether it could be applied.
+# Whether it was applied. One that takes effect later says no, and is counted when it does.
 Fault = Callable[[Contender], bool]
+
+
+def lets_daemon_go(plan: Plan, number: int, role: str) -> bool:
+    """Whether the signal would end the job in a way that leaves its daemon free, by design."""
+    if role in ("group", "shell") and plan.form.guards_shell:
+        return plan.has_daemon
+    return plan.has_daemon and number == signal.SIGTERM and not plan.stops_leftovers
 
 
 class Saboteur:
     def __init__(self, arena: Arena, destroys: bool) -> None:
         self.arena, self.random = arena, arena.random
+        self.lease = arena.scene.repertoire.lease_ms / 1000
         self.cures: dict[object, tuple[float, Callable[[], object]]] = {}
-        self.pace = 0.3 if destroys else arena.scene.lease_ms / 12000
+        self.pace = 0.3 if destroys else self.lease / 20
         self.faults = self._destructive() if destroys else self._survivable()
 
     def _survivable(self) -> dict[str, tuple[float, Fault]]:
         faults: dict[str, tuple[float, Fault]] = {
-            "kill front": (2, self._signal(signal.SIGKILL, "front")),
-            "kill guardian": (2, self._signal(signal.SIGKILL, "guardian")),
-            "kill group": (1, self._signal(signal.SIGKILL, "group")),
-            "kill front at start": (1, self._kill_at_start),
-            "terminate": (2, self._signal(signal.SIGTERM, "front")),
-            "stop front": (1, self._signal(signal.SIGSTOP, "front")),
-            "stop guardian": (1, self._signal(signal.SIGSTOP, "guardian")),
-            "stop both": (1, self._signal(signal.SIGSTOP, "front", "guardian")),
+            "kill front": (1.5, self._blow("kill front", signal.SIGKILL, "front")),
+            "kill guardian": (1.5, self._blow("kill guardian", signal.SIGKILL, GUARDIAN)),
+            "kill deputy": (3, self._blow("kill deputy", signal.SIGKILL, DEPUTY)),
+            "kill group": (1, self._blow("kill group", signal.SIGKILL, "group")),
+            "kill shell": (1, self._blow("kill shell", signal.SIGKILL, "shell")),
+            "kill front at start": (0.5, self._kill_at_start),
+            "kill witness": (3, self._kill_witness),
+            "terminate front": (1.5, self._blow("terminate front", signal.SIGTERM, "front")),
+            "terminate shell": (1, self._blow("terminate shell", signal.SIGTERM, "shell")),
+            "stop front": (1, self._stop("front")),
+            "stop guardian": (1, self._stop(GUARDIAN)),
+            "stop deputy": (2, self._stop(DEPUTY)),
+            "stop front and guardian": (1, self._stop("front", GUARDIAN)),
+            "stop deputy and guardian": (2, self._stop(DEPUTY, GUARDIAN)),
         }
+        if not self.arena.scene.repertoire.is_naive:
+            faults |= {"revoke": (2, self._revoke(False)), "revoke now": (1, self._revoke(True))}
         if self.arena.servers:
             faults |= {
                 "stall traffic": (4, self._traffic("stalled", True)),
                 "drop traffic": (4, self._traffic("dropping", True)),
-                "delay replies": (3, self._traffic("delay", self.arena.scene.lease_ms / 8000)),
+                "delay replies": (3, self._traffic("delay", self.lease / 8)),
                 "lose replies": (3, self._traffic("on_reply", lambda link, _: link.cut() or b"")),
                 "cut connections": (3, self._cut),
                 "pause server": (0.3, self._pause),
-                "kill leader" if self.arena.ensemble else "restart server": (0.2, self._restart),
+                "kill leader" if self.arena.ensemble else "restart server": (0.3, self._restart),
             }
         return faults
 
@@ -56,22 +74,23 @@ class Saboteur:
         }
 
     def run(self, count: int, deadline: float) -> None:
-        tally = self.arena.report.faults
+        arena = self.arena
         names = list(self.faults)
         weights = [self.faults[name][0] for name in names]
-        while tally.total() < count and time.monotonic() < deadline and not self.arena.is_stuck():
+        while arena.tally().total() < count and time.monotonic() < deadline:
+            if arena.is_stuck():
+                break
             time.sleep(self.random.expovariate(1 / self.pace))
             self._cure(time.monotonic())
             [name] = self.random.choices(names, weights)
-            holders = self.arena.holders() if self.random.random() < 0.5 else []
-            tally[name] += self.faults[name][1](
-                self.random.choice(holders or self.arena.contenders)
-            )
+            holders = arena.holders() if self.random.random() < 0.5 else []
+            if self.faults[name][1](self.random.choice(holders or arena.contenders)):
+                arena.faults[name] += 1
         self._cure(float("inf"))
 
     def _for_a_while(self, subject: object, cure: Callable[[], object]) -> bool:
         leases = self.random.choice([0.02, 0.05, 0.1, 0.25, 0.7, 1.5])
-        self.cures[subject] = (time.monotonic() + leases * self.arena.scene.lease_ms / 1000, cure)
+        self.cures[subject] = (time.monotonic() + leases * self.lease, cure)
         return True
 
     def _cure(self, until: float) -> None:
@@ -80,31 +99,57 @@ class Saboteur:
                 del self.cures[subject]
                 cure()
 
-    def _signal(self, number: int, *victims: str) -> Fault:
+    def _intact(self, contender: Contender) -> Attempt | None:
+        """A wrapper that dies while the other is dead or stopped is beyond the guarantee."""
+        attempt = contender.attempt
+        return None if not attempt or attempt.blow or attempt in self.cures else attempt
+
+    def _blow(self, name: str, number: int, role: str) -> Fault:
         def apply(contender: Contender) -> bool:
-            # After TERM a daemon is let go by design, unless --leftovers says otherwise.
-            if number == signal.SIGTERM and not contender.stops_leftovers:
+            attempt = self._intact(contender)
+            if not attempt or lets_daemon_go(attempt.plan, number, role):
                 return False
-            if not (run := contender.claim_signal()):
-                return False
-            guardians = [
-                p for p in processes.children(run.pid) if processes.name(p) == "lock-guardian"
-            ]
-            pids = {"front": [run.pid], "group": [-run.pid], "guardian": guardians}
-            hit = [pid for victim in victims for pid in pids[victim] if processes.send(pid, number)]
-            if number == signal.SIGSTOP:
-                self._for_a_while(run, lambda: [processes.send(pid, signal.SIGCONT) for pid in hit])
-            return bool(hit)
+            return attempt.strike(name, number, role)
 
         return apply
 
     def _kill_at_start(self, contender: Contender) -> bool:
         contender.kills_next_early = True
-        return False  # the contender counts it when it happens
+        return False
+
+    def _kill_witness(self, contender: Contender) -> bool:
+        """No blow: the run must go on as if nothing had happened."""
+        attempt = contender.attempt
+        if not attempt or not (witness := attempt.roles().get(WITNESS)):
+            return False
+        attempt.nuisances.append("kill witness")
+        return processes.send(witness, signal.SIGKILL)
+
+    def _stop(self, *victims: str) -> Fault:
+        def apply(contender: Contender) -> bool:
+            if not (attempt := self._intact(contender)):
+                return False
+            roles = attempt.roles()
+            pids = [roles[victim] for victim in victims] if roles.keys() >= set(victims) else []
+            hit = [pid for pid in pids if processes.send(pid, signal.SIGSTOP)]
+            attempt.nuisances += ["stop " + " and ".join(victims)] * bool(hit)
+            return bool(hit) and self._for_a_while(
+                attempt, lambda: [processes.send(pid, signal.SIGCONT) for pid in hit]
+            )
+
+        return apply
+
+    def _revoke(self, skips_grace: bool) -> Fault:
+        def apply(contender: Contender) -> bool:
+            if plan := contender.plan:
+                self.arena.revoker.start(self.random.choice(plan.keys), skips_grace)
+            return False
+
+        return apply
 
     def _traffic(self, attribute: str, value: object) -> Fault:
         def apply(contender: Contender) -> bool:
-            if contender in self.cures:
+            if contender in self.cures or not any(proxy.links for proxy in contender.proxies):
                 return False
             for proxy in contender.proxies:
                 setattr(proxy, attribute, value)
@@ -131,12 +176,21 @@ class Saboteur:
         )
 
     def _restart(self, _: Contender) -> bool:
-        # A holder that is cut off while Redis forgets it is beyond the guarantee.
+        arena, scene = self.arena, self.arena.scene
+        server = arena.ensemble.leader() if arena.ensemble else arena.servers[0]
+        if isinstance(server, Redis):
+            with scene.planning:
+                plans = [contender.plan for contender in arena.contenders]
+                if any(plan and plan.on_lost != "kill" for plan in plans):
+                    return False
+                scene.store_may_forget = True
+            arena.revoker.distrust_store(for_seconds=2 * self.lease)
+        # A holder that is cut off or stopped while Redis forgets it is beyond the guarantee.
         self._cure(float("inf"))
-        server = self.arena.ensemble.leader() if self.arena.ensemble else self.arena.servers[0]
         server.kill()
-        for contender in self.arena.contenders:
+        for contender in arena.contenders:
             self._cut(contender)
         server.start()
+        scene.store_may_forget = False
         time.sleep(0.5)
         return True
