@@ -14,7 +14,7 @@ target_link_libraries(catch_main INTERFACE Catch2::Catch2WithMain dlock_cli)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources} fuzz/targets.cpp)
-add_executable(conformance conformance/conformance.cpp)
+add_executable(conformance conformance/conformance.cpp conformance/holding.cpp)
 target_link_libraries(unit PRIVATE catch_main)
 target_link_libraries(conformance PRIVATE catch_main)
 

@@ -17,7 +17,7 @@ from support.zookeeper import ZooKeeper
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     signal.signal(number, signal.default_int_handler)
 
-STORES = ["redis", "local", "postgres", "zookeeper"]
+STORES = build.stores()
 USERS = {"root": None, "nobody": NOBODY} if os.geteuid() == 0 else {"caller": None}
 
 

@@ -59,22 +59,36 @@ bool ignores_interrupts(const Process& process) {
   return (std::strtoull(mask.c_str(), nullptr, 16) >> (SIGINT - 1U) & 1U) != 0;
 }
 
-bool has_reading_end(const Process& process, const std::string& pipe) {
-  return pipe.starts_with("pipe:") &&
-         std::ranges::any_of(process.numbered_entries("fd"), [&](int fd) {
-           if (process.link_target(cat("fd/", fd)) != pipe) {
-             return false;
-           }
-           const std::string flags = process.field(cat("fdinfo/", fd), "flags");
-           return (std::strtoul(flags.c_str(), nullptr, 8) & O_ACCMODE) == O_RDONLY;
-         });
+// The pipes that the process has open in that mode, on descriptors that `is_wanted` accepts.
+template <typename Predicate>
+Strings pipes_of(const Process& process, unsigned long mode, const Predicate& is_wanted) {
+  Strings pipes;
+  for (const int fd : process.numbered_entries("fd")) {
+    std::string target = is_wanted(fd) ? process.link_target(cat("fd/", fd)) : "";
+    if (target.starts_with("pipe:") &&
+        (std::strtoul(process.field(cat("fdinfo/", fd), "flags").c_str(), nullptr, 8) &
+         O_ACCMODE) == mode) {
+      pipes.push_back(std::move(target));
+    }
+  }
+  return pipes;
+}
+
+// During a redirection, a shell keeps its stdout at 10 or above.
+Strings outputs_of(const Process& subshell) {
+  return pipes_of(subshell, O_WRONLY, [](int fd) { return fd == 1 || fd >= 10; });
+}
+
+bool has_reading_end(const Process& process, const Strings& pipes) {
+  const Strings read = pipes_of(process, O_RDONLY, [&pipes](int) { return !pipes.empty(); });
+  return std::ranges::find_first_of(read, pipes) != read.end();
 }
 
 // A shell that is still building a pipeline has the reading end too, but not once it sleeps.
-bool reads_from(const Process& process, const std::string& pipe) {
+bool reads_from(const Process& process, const Strings& pipes) {
   for (std::chrono::microseconds pause = 50us;; pause *= 2) {
     const auto current = Process::find(process.id());
-    if (!current || !has_reading_end(process, pipe)) {
+    if (!current || !has_reading_end(process, pipes)) {
       return false;
     }
     if (current->is_asleep() || pause > 1s) {
@@ -90,8 +104,7 @@ std::optional<Process> capturer_of(const Process& subshell) {
   if (!parent || (ignores_interrupts(subshell) && !ignores_interrupts(*parent))) {
     return std::nullopt;
   }
-  return reads_from(*parent, subshell.link_target("fd/1")) ? std::move(parent)
-                                                           : capturer_of(*parent);
+  return reads_from(*parent, outputs_of(subshell)) ? std::move(parent) : capturer_of(*parent);
 }
 
 } // namespace
@@ -106,7 +119,7 @@ std::optional<Caller> find_caller() {
   if (!process || process->is_zombie() || process->local_pid() == 0) {
     return std::nullopt;
   }
-  bool captures_output = reads_from(*process, output);
+  bool captures_output = reads_from(*process, {output});
   if (auto capturer = captures_output ? std::nullopt : capturer_of(*process)) {
     process = std::move(capturer);
     captures_output = true;

@@ -59,8 +59,9 @@ private:
 
 // Nobody has the handle, mostly because the front has died.
 RunResult undelivered() {
-  return errno == EPIPE || errno == ECONNRESET ? RunResult::interruption(SIGKILL)
-                                               : RunResult::failure(system_error("cannot pass the handle on"));
+  return errno == EPIPE || errno == ECONNRESET
+             ? RunResult::interruption(SIGKILL)
+             : RunResult::failure(system_error("cannot pass the handle on"));
 }
 
 } // namespace

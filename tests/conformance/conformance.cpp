@@ -1,110 +1,8 @@
-// What every store must do. Each case runs for every row of the registry, on the server that
-// DLOCK_TEST_URL_<name> gives; tests/native starts those.
+// What every store must do.
 
-#include "backend/registry.hpp"
-#include "base/choice.hpp"
-#include "os/host.hpp"
-#include "support/catch.hpp"
-
-#include <future>
+#include "conformance/arena.hpp"
 
 using namespace dlock;
-
-namespace {
-
-constexpr Duration k_patience = 30s;
-
-Deadline soon() {
-  return {now() + k_patience};
-}
-
-template <typename Condition>
-bool eventually(const Condition& condition, Duration pause = 10ms) {
-  for (const Deadline deadline = soon(); !deadline.passed();
-       os::sleep_until(deadline.within(pause))) {
-    if (condition()) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// One run, with a connection of its own.
-struct Client {
-  Attempt attempt(IfBusy if_busy = IfBusy::give_up) const {
-    return backend->try_acquire(claim, if_busy, soon());
-  }
-
-  bool takes(IfBusy if_busy = IfBusy::give_up) {
-    const Attempt result = attempt(if_busy);
-    grant = std::holds_alternative<Grant>(result) ? std::get<Grant>(result) : Grant();
-    return std::holds_alternative<Grant>(result);
-  }
-
-  bool queues() const { return std::holds_alternative<Busy>(attempt(IfBusy::queue)); }
-  bool release(Outcome outcome = Outcome::ran) const {
-    return backend->release(claim, {outcome}, soon());
-  }
-  Standing check() const { return backend->check(claim, soon()).standing; }
-  Standing renew() const { return backend->renew(claim, soon()).standing; }
-
-  Client& inside(const Client& parent) {
-    claim.ancestors = parse_ancestry(ancestry_for_job(parent.claim));
-    return *this;
-  }
-
-  // Only its lease can end such a hold.
-  Client& for_a_moment() {
-    claim.lease = k_shortest_lease;
-    claim.has_process = false;
-    return *this;
-  }
-
-  std::shared_ptr<Backend> backend;
-  Claim claim;
-  Grant grant;
-};
-
-class Arena {
-public:
-  explicit Arena(const std::string& store)
-      : m_url(os::environment_variable("DLOCK_TEST_URL_" + store).value_or("")) {
-    REQUIRE_FALSE(m_url.empty());
-  }
-
-  Client client(std::string_view type = "reentrant", int permits = 0) const {
-    return {open_backend({.url = m_url}),
-            {.key = key,
-             .owner = new_owner(),
-             .type = choose(k_lock_types, type),
-             .permits = permits,
-             .history = 1h,
-             .host = "web1",
-             .pid = 7,
-             .command = "job.sh"}};
-  }
-
-  Client holder(std::string_view type = "reentrant", int permits = 0) const {
-    Client made = client(type, permits);
-    REQUIRE(made.takes());
-    return made;
-  }
-
-  LockState state() const { return client().backend->inspect(key, soon()); }
-  LockState revoke(const std::string& owner = "", const Revocation& revocation = {}) const { return client().backend->revoke(key, owner, revocation, soon()); }
-
-  std::string key = "lock:" + new_owner();
-
-private:
-  std::string m_url;
-};
-
-} // namespace
-
-#define FOR_EVERY_STORE                                                                            \
-  const std::string store = GENERATE(from_range(names_in(stores())));                              \
-  INFO(store);                                                                                     \
-  Arena arena(store)
 
 TEST_CASE("only readers share") {
   FOR_EVERY_STORE;
@@ -206,20 +104,31 @@ TEST_CASE("a waiting writer holds back new readers, but not nested ones") {
   CHECK(arena.client("read").takes());
 }
 
-TEST_CASE("a waiter that does as await_change says gets the lock") {
+TEST_CASE("a waiter sleeps until the release, and no longer") {
   FOR_EVERY_STORE;
-  const Client holder = arena.holder();
-  Client waiter = arena.client();
-  REQUIRE(waiter.queues());
-  auto waiting = std::async(std::launch::async, [&waiter] {
-    const Deadline deadline = soon();
-    while (!waiter.takes(IfBusy::queue) && !deadline.passed()) {
-      waiter.backend->await_change(waiter.claim, deadline);
-    }
+  // Whether the wait ended by itself, although its deadline lay ahead of the waiter's own timer.
+  const auto is_woken = [](const Client& waiter) {
+    const Deadline deadline{now() + 100ms};
+    waiter.backend->await_change(waiter.claim, deadline);
     return !deadline.passed();
-  });
-  holder.release();
-  CHECK(waiting.get());
+  };
+  // A busy machine can spoil a try, but a store that wakes nobody fails every one: its
+  // waiter comes again only with its heartbeat, after 800 ms.
+  CHECK(eventually([&] {
+    const Client holder = arena.holder();
+    holder.backend->await_threat({&holder.claim, 1}, {now() + 20ms}); // as its watchdog would
+    Client waiter = arena.client();
+    Instant asked;
+    REQUIRE(eventually([&] {
+      asked = now();
+      return waiter.queues() && !is_woken(waiter);
+    }));
+    holder.release();
+    const bool by_the_release = is_woken(waiter) && time_since(asked) < 700ms;
+    CHECK(eventually([&] { return waiter.takes(IfBusy::queue); }));
+    waiter.release();
+    return by_the_release;
+  }));
 }
 
 TEST_CASE("nested runs enter, siblings take turns, and the last one out frees the lock") {
@@ -316,16 +225,69 @@ TEST_CASE("only a success leaves a dedupe mark, and only runs that ask heed it")
   CHECK(twin.takes());
 }
 
-TEST_CASE("a revoked holder learns of it, and keeps the lock until it lets go") {
+TEST_CASE("a revoked holder learns who and why, and keeps the lock until it lets go") {
   FOR_EVERY_STORE;
-  const Client holder = arena.holder();
-  CHECK(arena.revoke().holders.size() == 1);
+  Client holder = arena.client();
+  holder.claim.min_hold = holder.claim.dedupe = 1h;
+  REQUIRE(holder.takes());
+  const Revocation orderly{"ann@web2", "disk = full, 100%"};
+  CHECK(arena.revoke("", orderly).holders.size() == 1);
   holder.backend->await_threat({&holder.claim, 1}, soon());
-  CHECK(holder.check() == Standing::revoked);
-  CHECK(holder.renew() == Standing::revoked);
+  CHECK(holder.backend->check(holder.claim, soon()).revocation == orderly);
+  arena.revoke("", {.skips_grace = true});
+  arena.revoke("", orderly);
+  const HoldStatus renewed = holder.backend->renew(holder.claim, soon());
+  CHECK(renewed.standing == Standing::revoked);
+  CHECK(renewed.revocation.skips_grace);
+  CHECK(renewed.valid_for > 0ms);
   CHECK_FALSE(arena.client().takes());
-  CHECK_FALSE(holder.release(Outcome::lost));
+  CHECK(holder.backend->record(holder.claim, {Outcome::ran}, soon()).standing == Standing::revoked);
+  CHECK_FALSE(holder.release(Outcome::ran));
+  const LockState state = arena.state();
+  CHECK(state.history.at(0).outcome == "lost");
+  CHECK_FALSE(state.counters.last_success);
+  CHECK_FALSE(state.dedupe_left);
   CHECK(arena.holder().grant.token > holder.grant.token);
+}
+
+TEST_CASE("a revocation can pick one holder, and removes one that has no process") {
+  FOR_EVERY_STORE;
+  const Client guarded = arena.holder("read");
+  Client unguarded = arena.client("read");
+  unguarded.claim.has_process = false;
+  REQUIRE(unguarded.takes());
+  CHECK(arena.revoke(unguarded.claim.owner).holders.size() == 2);
+  CHECK(guarded.check() == Standing::held);
+  CHECK(arena.state().holders.size() == 1);
+  CHECK_FALSE(unguarded.release());
+  CHECK(arena.state().history.at(0).outcome == "lost");
+  CHECK(arena.state().history.size() == 1);
+}
+
+TEST_CASE("a result that is recorded early counts once, however the hold ends") {
+  FOR_EVERY_STORE;
+  const bool lapses = GENERATE(false, true);
+  Client holder = arena.client();
+  holder.claim.dedupe = 1h;
+  holder.claim.has_process = !lapses;
+  holder.claim.lease = lapses ? 2s : holder.claim.lease;
+  REQUIRE(holder.takes());
+  holder.claim.note = leftovers_note("sleep[9]");
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    CHECK(holder.backend->record(holder.claim, {Outcome::ran}, soon()).standing == Standing::held);
+  }
+  CHECK(arena.state().dedupe_left > 59min);
+  if (!lapses) {
+    CHECK(std::get<Busy>(arena.client().attempt()).holder.value_or(Party()).leftovers() ==
+          "sleep[9]");
+    CHECK(holder.release(Outcome::killed));
+  }
+  Client next = arena.client();
+  REQUIRE(eventually([&] { return next.takes(); }));
+  const LockState state = arena.state();
+  CHECK(state.history.size() == 1);
+  CHECK(state.history.at(0).outcome == "ran");
+  CHECK(state.counters.lost + state.counters.failed == 0);
 }
 
 TEST_CASE("history and counters are kept, within bounds") {

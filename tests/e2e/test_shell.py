@@ -3,10 +3,12 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
 from support import processes
+from support.server import NOBODY, as_user
 from support.terminal import Terminal
 from support.waiting import throughout, until
 
@@ -153,6 +155,51 @@ def test_a_release_that_the_store_never_heard_of_fails(dlock, proxy):
 def test_a_handle_that_cannot_be_printed_holds_nothing(dlock):
     dlock.shell("dlock acquire -n job --no-renew -l 1h >/dev/full").fails(125, "stdout")
     assert not dlock.is_held()
+
+
+def test_long_names_full_of_quotes_fit_the_shell_form(dlock):
+    names = " ".join(f'-n "{n}<env:QUOTES>"' for n in range(32))
+    script = f'eval "$(dlock acquire --shell {names})"; echo ${{#DLOCK_KEY_32}}; dlock release $DLOCK_HANDLE'
+    assert dlock.shell(script, env={"QUOTES": "'" * 1000}).succeeds() == "1007\n"
+
+
+def answering_for(dlock, answer, user=()):
+    """A handle without a guardian, and a process that has taken the guardian's place."""
+    handle = dlock("acquire", "-n", "job", "--no-renew", "-l", "1h").succeeds()
+    script = (
+        "import socket, sys; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET);"
+        f"s.bind('\\0{handle.split(':')[0]}'); s.listen(); print(1, flush=True);"
+        f"c = s.accept()[0]; c.recv(9) and {answer!r} and c.send({answer!r}); sys.stdin.read()"
+    )
+    dlock.spawn(*user, "/usr/bin/python3", "-c", script).await_start()
+    return handle
+
+
+def test_release_understands_the_guardian_of_a_block_begun_under_0_1(dlock):
+    lost = (4).to_bytes(4, sys.byteorder) + bytes(68) + b"\0lock 'lock:job' was lost"
+    handle = answering_for(dlock, lost)
+    dlock("release", handle).fails(76, "was lost")
+
+
+@pytest.mark.plain
+def test_release_gives_up_on_a_silent_guardian_and_frees_nothing(dlock):
+    handle = answering_for(dlock, b"")
+    dlock("release", handle).fails(125, "has not answered")
+    assert dlock.is_held()
+
+
+if os.geteuid() == 0:
+
+    def test_root_takes_no_strangers_word_for_a_release(dlock):
+        handle = answering_for(dlock, b"result outcome=ran", as_user(NOBODY))
+        dlock("release", handle).succeeds()
+        assert not dlock.is_held()
+
+    def test_root_can_release_a_users_block(dlock):
+        ward = dlock.spawn(*as_user(NOBODY), "sh", "-c", "echo 1; read _").await_start()
+        words = ["dlock", "acquire", "-n", "job", "--pid", ward.pid]
+        dlock("release", dlock.spawn(*as_user(NOBODY), *words).finish().succeeds()).succeeds()
+        until(lambda: dlock.processes() == [ward.pid])
 
 
 def test_a_functions_background_subshell_keeps_the_lock(dlock):

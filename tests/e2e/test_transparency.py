@@ -8,7 +8,7 @@ import pytest
 
 from support import processes
 from support.terminal import Terminal
-from support.waiting import until
+from support.waiting import throughout, until
 
 # Prints each signal that it gets, until its input ends.
 SIGNAL_PRINTER = """
@@ -260,3 +260,40 @@ def test_a_wait_shows_one_updating_line_on_a_terminal(dlock, own):
     assert "\n" not in terminal.expect(line)
     holder.finish()
     assert terminal.rest().endswith("\r\x1b[Kran\n")
+
+
+@pytest.mark.parametrize("name", ["LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"])
+def test_systemds_variables_name_the_job_if_they_named_dlock(dlock, name):
+    run = lambda pid: dlock.shell(
+        f"export {name}={pid}; exec dlock -n a dlock -n b -c 'echo ${name} $$'"
+    ).succeeds()
+    named, own_pid = run("$$").split()
+    assert named == own_pid
+    assert run(1).split()[0] == "1"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "h=$(dlock acquire -n job); cd /; echo 1; read _",
+        "exec dlock -n job -c 'cd /; echo 1; read _'",
+        "exec dlock -n job -c 'cd /; echo 1; sleep 600 &'",
+    ],
+)
+def test_no_helper_keeps_the_working_directory_busy(dlock, script):
+    dlock.spawn("sh", "-c", script).await_start()
+    until(lambda: len(dlock.processes()) >= 3)
+    until(lambda: {processes.working_directory(pid) for pid in dlock.processes()} == {"/"})
+    assert dlock.is_held()
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_full_stream_that_does_not_block_loses_nothing(dlock, stream):
+    reading, writing = os.pipe2(os.O_NONBLOCK)
+    filler = os.write(writing, bytes(1 << 20))
+    run = dlock.start("status", *["job"] * (stream == "stdout"), **{stream: writing})
+    os.close(writing)
+    throughout(0.2, run.is_running)
+    os.set_blocking(reading, True)
+    with open(reading, "rb") as pipe:
+        assert pipe.read()[filler:].endswith(b"\n")

@@ -1,22 +1,45 @@
-"""Runs the Catch2 programs, with the servers that they need."""
+"""Runs each case of the Catch2 programs, with the servers that it needs."""
 
 import os
 import subprocess
+from xml.etree import ElementTree
+
+import pytest
 
 from conftest import STORES
 from support import build
 
 
-def run_catch(program, env):
-    words = [build.BUILD / "tests" / program]
+def cases_of(program):
+    path = build.BUILD / "tests" / program
+    listing = subprocess.run([path, "--list-tests", "--reporter=xml"], capture_output=True).stdout
+    if listing.startswith(b"<"):
+        names = [name.text for name in ElementTree.fromstring(listing).iter("Name")]
+    else:  # Catch2 before version 3
+        listing = subprocess.run([path, "--list-test-names-only"], capture_output=True).stdout
+        names = listing.decode().splitlines()
+    assert names
+    return names
+
+
+def run_case(program, name, env):
+    words = [build.BUILD / "tests" / program, name.replace(",", "\\,")]
     result = subprocess.run(words, env=os.environ | env, capture_output=True, timeout=600)
     report = os.fsdecode(result.stdout + result.stderr)
-    assert result.returncode == 0 and "All tests passed" in report, report
+    assert result.returncode == 0 and " in 1 test case" in report, report
 
 
-def test_unit():
-    run_catch("unit", {})
+@pytest.mark.parametrize("name", cases_of("unit"))
+def test_unit(name):
+    run_case("unit", name, {})
 
 
-def test_conformance(fresh_url):
-    run_catch("conformance", {f"DLOCK_TEST_URL_{store}": fresh_url(store) for store in STORES})
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.watchdog] * ("watchdog" in name))
+        for name in cases_of("conformance")
+    ],
+)
+def test_conformance(fresh_url, name):
+    run_case("conformance", name, {f"DLOCK_TEST_URL_{store}": fresh_url(store) for store in STORES})

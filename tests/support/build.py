@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,12 @@ BUILD = Path(os.environ.get("DLOCK_BUILD", ROOT / "build")).resolve()
 DLOCK = BUILD / "dlock"
 LIFE = BUILD / "tests" / "life"
 STOPWATCH = BUILD / "tests" / "stopwatch"
+
+
+def stores() -> list[str]:
+    """The rows of dlock's registry."""
+    version = subprocess.check_output([DLOCK, "--version"], text=True)
+    return version.partition("stores: ")[2].splitlines()[0].split(", ")
 
 
 @contextlib.contextmanager

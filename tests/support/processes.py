@@ -37,6 +37,13 @@ def descriptors(pid: int) -> dict[int, str]:
     return found
 
 
+def working_directory(pid: int) -> str:
+    try:
+        return os.readlink(f"/proc/{pid}/cwd")
+    except OSError:
+        return ""
+
+
 def marked(mark: str) -> list[int]:
     """The live processes that were started with this text in their environment."""
     pids = (int(entry) for entry in os.listdir("/proc") if entry.isdigit())

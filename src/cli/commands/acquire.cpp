@@ -159,8 +159,11 @@ Exit execute_begin_function(const Settings& settings) {
   const RunResult result = begin_block(plan, Block::Kind::function, caller->process);
   if (result.outcome == Outcome::acquired) {
     hand_over(settings, plan,
-              cat(exports(job_variables(plan.claims, result.grants)), "_dlock_handle=",
-                  encode_handle(plan.claims), "\nshift $(($# - ", job.words.size(), "))\n"));
+              cat(exports(job_variables(plan.claims, result.grants)),
+                  "_dlock_handle=", encode_handle(plan.claims),
+                  "\n_dlock_quiet=", settings.flag("quiet") ? "yes" : "",
+                  "\n_dlock_log_format=", settings.choice("log-format", k_log_formats, "text").name,
+                  "\nshift $(($# - ", job.words.size(), "))\n"));
   } else if (result.outcome == Outcome::fallback) {
     Strings words;
     std::ranges::transform(locking.plan.fallback, std::back_inserter(words), shell_word);

@@ -24,7 +24,8 @@ constexpr std::string_view k_function = R"sh(locked() (
   set +e
   (set "$_dlock_errexit"; "$@"; exit)
   _dlock_status=$?
-  set -- @DLOCK@ release --status "$((_dlock_status & 255))" "$_dlock_handle"
+  set -- @DLOCK@ release ${_dlock_quiet:+--quiet} --log-format "$_dlock_log_format" \
+    --status "$((_dlock_status & 255))" "$_dlock_handle"
   "$@" || { _dlock_failure=$?; [ "$_dlock_failure" -gt 128 ] || exit "$_dlock_failure"; "$@"; } || exit
   exit "$_dlock_status"
 )

@@ -4,6 +4,8 @@
 #include "base/log.hpp"
 #include "supervise/titles.hpp"
 
+#include <unistd.h>
+
 #include <utility>
 
 namespace dlock {
@@ -42,8 +44,11 @@ void MarkedTree::mark_root() {
   if (root && !m_lineage.mark(*root)) {
     throw Error(Fault::usage,
                 cat("cannot follow the orphans of ", printable(root->name()), "[", root->pid(),
-                    "], which needs one of ulimit -x, -m, -f and -d to be unlimited and free; "
-                    "lift one, or wrap the script with dlock --name NAME -- SCRIPT"));
+                    "], ",
+                    root->user() != geteuid()
+                        ? "which is another user's; run dlock as that user"
+                        : "since none of ulimit -x, -m, -f and -d is unlimited and free; lift one",
+                    ", or wrap the script with dlock --name NAME -- SCRIPT"));
   }
 }
 
