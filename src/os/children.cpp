@@ -53,7 +53,7 @@ BoundChild::BoundChild(std::string_view title, std::span<char*> argv,
 
 BoundChild::~BoundChild() {
   // Not if it has been reaped, and its PID may be another's.
-  if (waitpid(m_pid, nullptr, WNOHANG) == 0 && kill(m_pid, SIGKILL) == 0) {
+  if (m_is_owned && waitpid(m_pid, nullptr, WNOHANG) == 0 && kill(m_pid, SIGKILL) == 0) {
     waitpid(m_pid, nullptr, 0);
   }
 }

@@ -26,8 +26,12 @@ public:
 
   pid_t pid() const { return m_pid; }
 
+  // Someone else sees to its end, after which its PID may come to be another child's.
+  void disown() { m_is_owned = false; }
+
 private:
   pid_t m_pid;
+  bool m_is_owned = true;
 };
 
 void continue_if_stopped(pid_t child);

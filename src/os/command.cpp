@@ -60,6 +60,7 @@ void Command::start(size_t program, const Strings& variables) {
   if (!send_message(m_gate.get(), order)) {
     throw system_error("cannot start the command");
   }
+  m_child->disown();
 }
 
 int Command::exec_error() const {

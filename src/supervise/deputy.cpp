@@ -83,7 +83,7 @@ private:
     if (m_block != nullptr) {
       m_block->borrow_stderr();
     }
-    m_result = stand_in_for_guardian(m_plan, &m_tree, "");
+    m_result = stand_in_for_guardian(m_plan, &m_tree, k_so_job_was_stopped);
     m_is_over = true;
     m_guardian.report(*m_result);
     if (m_block != nullptr) {
@@ -126,8 +126,7 @@ RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::string
   } catch (const Error& error) {
     log::detail(cat("could not release: ", error.what()));
   }
-  return {Outcome::killed, cat("the ", k_guardian_title, " process died", how,
-                               tree != nullptr ? ", so the job was stopped" : "")};
+  return {Outcome::killed, cat("the ", k_guardian_title, " process died", how)};
 }
 
 void leave_deputy(Plan& plan, Link& guardian, ProcessTree& leftovers) {

@@ -6,8 +6,10 @@
 
 namespace dlock {
 
+inline constexpr const char* k_so_job_was_stopped = ", so the job was stopped";
+
 // Does for a guardian that has died what it would have done: kills the tree, then releases.
-// `how` says how it died, if that is known.
+// `how` ends the sentence that says so.
 RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::string& how);
 
 // For a front that returns while the guardian stays: each forks a process that takes over its end

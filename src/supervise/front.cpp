@@ -90,6 +90,7 @@ public:
         return message->kind == Kind::result ? message->result : stand_in();
       }
       if (message->kind == Kind::started) {
+        m_has_started = true;
         m_settle_at = now() + k_settling_in;
       } else if (message->kind == Kind::suspend) {
         os::stop_by(message->signal.number,
@@ -123,9 +124,15 @@ private:
   }
 
   void follow_child(pid_t pid, int status) {
-    if (WIFSTOPPED(status) && (pid == m_guardian || (m_witness && pid == m_witness->pid()))) {
+    const bool is_witness = m_witness && pid == m_witness->pid();
+    if (WIFCONTINUED(status) || (pid != m_guardian && !is_witness)) {
+      return;
+    }
+    if (WIFSTOPPED(status)) {
       kill(pid, SIGCONT);
-    } else if (pid == m_guardian && !WIFCONTINUED(status)) {
+    } else if (is_witness) {
+      m_witness.reset();
+    } else {
       m_guardian_status = status;
     }
   }
@@ -143,9 +150,10 @@ private:
   RunResult stand_in() {
     await_guardian(); // its children are ours only then
     const int status = m_guardian_status.value_or(0);
-    RunResult result = stand_in_for_guardian(
-        m_plan, m_job,
-        WIFSIGNALED(status) ? cat(" (", os::signal_name(WTERMSIG(status)), ")") : "");
+    const std::string cause =
+        WIFSIGNALED(status) ? cat(" (", os::signal_name(WTERMSIG(status)), ")") : "";
+    RunResult result =
+        stand_in_for_guardian(m_plan, m_job, cause + (m_has_started ? k_so_job_was_stopped : ""));
     m_link->report(result);
     return result;
   }
@@ -158,6 +166,7 @@ private:
   std::optional<Link> m_link;
   std::optional<Witness> m_witness;
   Instant m_settle_at = k_never;
+  bool m_has_started = false;
   bool m_is_relieved = false;
 };
 

@@ -140,10 +140,10 @@ void anchor_files(Keywords& keywords) {
     const std::string given = keywords[keyword];
     const std::string path =
         given.empty() ? os::environment_variable(variable).value_or("") : given;
-    if (path.empty()) {
+    if (!path.empty() && !path.starts_with('/') && access(path.c_str(), F_OK) == 0) {
+      keywords[keyword] = os::absolute_path(path);
+    } else if (given.empty()) {
       keywords.erase(keyword);
-    } else {
-      keywords[keyword] = access(path.c_str(), F_OK) == 0 ? os::absolute_path(path) : path;
     }
   }
 }

@@ -103,9 +103,10 @@ bool MarkedTree::for_each(const os::ProcessVisit& visit) {
     }
   }
   // Twice in a row, since PIDs may wrap around under one search.
+  Met strangers;
   int clean_rounds = 0;
   for (int round = 0; round < k_most_rounds && clean_rounds < 2; ++round) {
-    clean_rounds = search(met, visit_member) ? clean_rounds + 1 : 0;
+    clean_rounds = search(met, strangers, visit_member) ? clean_rounds + 1 : 0;
   }
   return clean_rounds == 2 && !(root && m_role == Root::launcher && m_follows_root);
 }
@@ -131,18 +132,18 @@ void MarkedTree::adopt(const os::Process& process) {
 
 // /proc lists a line of processes that each fork and exit by at least one member. So nothing was
 // missed unless a listed process was gone, or newly dead, by the time that it was looked at.
-bool MarkedTree::search(Met& met, const os::ProcessVisit& visit) {
+bool MarkedTree::search(Met& met, Met& strangers, const os::ProcessVisit& visit) {
   const auto enters = [&](const os::Process& process) { return enter(process, met); };
   bool is_clean = true;
   const std::vector<pid_t> pids = os::all_pids();
   for (auto pid = pids.rbegin(); pid != pids.rend(); ++pid) {
-    if (met.contains(*pid)) {
+    if (met.contains(*pid) || strangers.contains(*pid)) {
       continue;
     }
     const auto is_marked = m_lineage.includes(*pid);
     const auto process = is_marked == true ? os::Process::find(*pid) : std::nullopt;
     if (is_marked == false) {
-      met.insert(*pid);
+      strangers.insert(*pid);
     } else if (process && process->is_zombie()) {
       is_clean = !m_zombies.insert(process->id()).second && is_clean;
     } else if (process && m_lineage.includes(*pid) == true) { // the PID is still that process's

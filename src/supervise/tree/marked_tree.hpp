@@ -37,7 +37,7 @@ private:
   void before_signal() override;
   void adopt(const os::Process& process);
   bool enter(const os::Process& process, Met& met);
-  bool search(Met& met, const os::ProcessVisit& visit);
+  bool search(Met& met, Met& strangers, const os::ProcessVisit& visit);
 
   os::Lineage m_lineage;
   os::ProcessId m_root;
