@@ -14,8 +14,10 @@ from support.server import NOBODY
 from support.zookeeper import ZooKeeper
 
 # A shell ignores these for what it runs in the background, and every child would inherit that.
-for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-    signal.signal(number, signal.default_int_handler)
+# Workers inherit the cure, and may not be on their main thread.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
 
 STORES = build.stores()
 USERS = {"root": None, "nobody": NOBODY} if os.geteuid() == 0 else {"caller": None}

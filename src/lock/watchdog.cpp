@@ -43,7 +43,7 @@ Watchdog::Watchdog(Backend& backend, std::vector<Hold> holds, bool renews, Durat
 Watchdog::~Watchdog() {
   {
     const std::lock_guard guard(m_mutex);
-    m_orders.stop = true;
+    m_errands.stop = true;
   }
   m_poked.raise();
   m_thread.join();
@@ -57,30 +57,30 @@ Watchdog::News Watchdog::read_news() {
 
 void Watchdog::record(const ReleaseReport& report) {
   const std::lock_guard guard(m_mutex);
-  if (!m_orders.report) {
-    m_orders.report = report;
+  if (!m_errands.report) {
+    m_errands.report = report;
     m_poked.raise();
   }
 }
 
 void Watchdog::annotate(const std::string& note) {
   const std::lock_guard guard(m_mutex);
-  m_orders.note = note;
+  m_errands.note = note;
 }
 
 bool Watchdog::interrupts() {
   m_poked.consume();
-  return m_is_idle || orders().stop;
+  return m_is_idle || errands().stop;
 }
 
-Watchdog::Orders Watchdog::orders() {
+Watchdog::Errands Watchdog::errands() {
   const std::lock_guard guard(m_mutex);
-  return m_orders;
+  return m_errands;
 }
 
 void Watchdog::run() {
   std::optional<Instant> retry_at;
-  while (!orders().stop && !m_tended.empty()) {
+  while (!errands().stop && !m_tended.empty()) {
     try {
       retry_at ? os::sleep_until({*retry_at, this}) : await_work();
       retry_at = now() + std::min(k_retry_interval, m_tended.front().hold.lease.length / 20);
@@ -104,7 +104,7 @@ void Watchdog::await_work() {
     claims.push_back(tended.hold.claim);
     deadline = deadline.no_later_than(tended.renew_at);
   }
-  if (!orders().report || std::ranges::all_of(m_tended, &Tended::is_recorded)) {
+  if (!errands().report || std::ranges::all_of(m_tended, &Tended::is_recorded)) {
     m_is_idle = true;
     m_backend.await_threat(claims, deadline);
     m_is_idle = false;
@@ -144,7 +144,7 @@ void Watchdog::tend_holds() {
 HoldStatus Watchdog::tend(Tended& tended) {
   Claim& claim = tended.hold.claim;
   const Deadline deadline{now() + std::min(m_timeout, tended.hold.lease.request_timeout()), this};
-  const Orders wanted = orders();
+  const Errands wanted = errands();
   const bool has_new_note = std::exchange(claim.note, wanted.note) != wanted.note;
   if (now() >= tended.renew_at) {
     return renew(tended, deadline);

@@ -46,7 +46,7 @@ private:
     bool is_recorded = false;
   };
 
-  struct Orders {
+  struct Errands {
     std::string note;
     std::optional<ReleaseReport> report;
     bool stop = false;
@@ -56,7 +56,7 @@ private:
   bool interrupts() override;
 
   void run();
-  Orders orders();
+  Errands errands();
   void tend_holds();
   HoldStatus tend(Tended& tended);
   HoldStatus renew(Tended& tended, const Deadline& deadline);
@@ -72,7 +72,7 @@ private:
 
   std::mutex m_mutex; // guards the next two, and is never held across a request
   News m_news;
-  Orders m_orders;
+  Errands m_errands;
 
   std::thread m_thread;
 };

@@ -1,6 +1,7 @@
 #include "os/children.hpp"
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 #include <sys/prctl.h>
@@ -42,10 +43,14 @@ BoundChild::BoundChild(std::string_view title, std::span<char*> argv,
   if (m_pid == 0) {
     constexpr int k_own_failure = 125;
     try {
-      if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent) {
+      if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
+        throw system_error("prctl");
+      }
+      if (getppid() == parent) {
         work();
       }
-    } catch (...) { // NOLINT(bugprone-empty-catch): unwinding would undo what is the parent's
+    } catch (const std::exception& error) { // unwinding would undo what is the parent's
+      log::error(cat("the ", title, " process failed: ", error.what()));
     }
     _exit(k_own_failure);
   }
@@ -94,6 +99,14 @@ bool reap_children(const std::function<void(pid_t, int)>& changed) {
 }
 
 void leave_session() {
+  // A gVisor that lacks subreapers also deadlocks if a process orphans its own group by setsid, so
+  // there it first moves to a group that it is alone in, without being its leader.
+  if (int adopts = 0; prctl(PR_GET_CHILD_SUBREAPER, &adopts) != 0) {
+    const BoundChild leader("lock-helper", std::span<char*>(), pause);
+    if (setpgid(leader.pid(), 0) != 0 || setpgid(0, leader.pid()) != 0) {
+      throw system_error("setpgid");
+    }
+  }
   if (setsid() < 0) {
     throw system_error("setsid");
   }

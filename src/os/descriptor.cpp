@@ -39,14 +39,17 @@ int open_placeholder() {
 }
 
 // Descriptors are handed out from below, so only the highest numbers are looked at.
-bool has_free_descriptors(size_t count, rlim_t limit) {
+size_t missing_descriptors(size_t count, rlim_t limit) {
   std::vector<pollfd> highest;
   for (auto fd = static_cast<int>(std::min<rlim_t>(limit, INT_MAX));
        fd > 0 && highest.size() < 2 * count;) {
     highest.push_back({--fd, 0, 0});
   }
-  return poll(highest.data(), highest.size(), 0) >= 0 &&
-         std::cmp_greater_equal(std::ranges::count(highest, POLLNVAL, &pollfd::revents), count);
+  if (poll(highest.data(), highest.size(), 0) < 0) {
+    throw system_error("poll");
+  }
+  return count - std::min<size_t>(count, static_cast<size_t>(std::ranges::count(highest, POLLNVAL,
+                                                                                &pollfd::revents)));
 }
 
 } // namespace
@@ -137,15 +140,18 @@ void ensure_free_descriptors(size_t count) {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) {
     throw system_error("getrlimit");
   }
-  if (has_free_descriptors(count, limit.rlim_cur)) {
+  if (missing_descriptors(count, limit.rlim_cur) == 0) {
     return;
   }
   g_inherited_limit = limit;
   limit.rlim_cur = limit.rlim_max;
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || !has_free_descriptors(count, limit.rlim_cur)) {
+  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) {
+    throw system_error("cannot raise ulimit -n");
+  }
+  if (const size_t missing = missing_descriptors(count, limit.rlim_cur); missing > 0) {
     throw Error(Fault::internal,
-                cat("guarding the job takes ", count, " free descriptors; raise the limit of ",
-                    limit.rlim_max, " with ulimit -n"));
+                cat("too few descriptors are free to guard the job; raise ulimit -n from ",
+                    limit.rlim_cur, " to ", limit.rlim_cur + missing, " or more"));
   }
 }
 

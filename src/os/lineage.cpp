@@ -76,6 +76,7 @@ std::optional<uint64_t> limit_of(pid_t pid, const Carrier& carrier) {
   if (soft.empty() && !Process::find(pid)) {
     return std::nullopt;
   }
+  // Only gVisor tells nothing of another user's process, which could not be signalled either.
   return static_cast<uint64_t>(to_integer(soft).value_or(0));
 }
 

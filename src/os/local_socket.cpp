@@ -44,7 +44,11 @@ Fd listen_locally(const std::string& name) {
 }
 
 Fd accept_caller(const Fd& listener) {
-  return Fd(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  Fd caller(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (!caller && errno != EAGAIN && errno != ECONNABORTED) {
+    throw system_error("cannot accept on a local socket");
+  }
+  return caller;
 }
 
 Fd connect_locally(const std::string& name) {

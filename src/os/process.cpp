@@ -115,6 +115,20 @@ std::string Process::field(const std::string& file, std::string_view name) const
   return std::string(trim(cut(cut(lines, cat("\n", name, ":")).after.value_or(""), "\n").before));
 }
 
+Strings Process::arguments() const {
+  const std::string line = read("cmdline");
+  const auto words = split(line, '\0');
+  const bool is_emulated =
+      words.size() > 1 && words.front().substr(words.front().rfind('/') + 1).starts_with("qemu-");
+  return {words.begin() + (is_emulated ? 1 : 0), words.end()};
+}
+
+bool Process::ignores(int signal) const {
+  return (std::strtoull(field("status", "SigIgn").c_str(), nullptr, 16) >>
+              static_cast<unsigned>(signal - 1) &
+          1U) != 0;
+}
+
 std::string Process::link_target(const std::string& link) const {
   std::string target(PATH_MAX, '\0');
   const ssize_t size =

@@ -43,6 +43,9 @@ public:
   std::string read(const std::string& file) const;
   // What follows "NAME:" in such a file as "status".
   std::string field(const std::string& file, std::string_view name) const;
+  // At least one, and without an emulator that stands in front.
+  Strings arguments() const;
+  bool ignores(int signal) const;
   std::string link_target(const std::string& link) const;
   std::vector<int> numbered_entries(const char* folder) const;
   // The PID that system calls take here; 0 if it has none in our namespace.

@@ -1,6 +1,7 @@
 #include "os/shell.hpp"
 
 #include "os/deadline.hpp"
+#include "os/descendants.hpp"
 
 #include <fcntl.h>
 
@@ -15,9 +16,12 @@ namespace {
 constexpr auto k_shells = std::to_array<std::string_view>(
     {"sh", "bash", "rbash", "dash", "ash", "hush", "zsh", "ksh", "mksh", "lksh", "oksh", "posh",
      "yash", "osh", "fish", "csh", "tcsh"});
-
 // They run one command, and end with it.
 constexpr auto k_wrappers = std::to_array<std::string_view>({"timeout", "sudo", "doas", "time"});
+constexpr auto k_loggers = std::to_array<std::string_view>({"tee", "logger", "ts"});
+
+// A shell keeps its own descriptors here and above, such as a stream during a redirection.
+constexpr int k_first_private_fd = 10;
 
 // "/bin/ksh93" and a login shell's "-ksh" are both "ksh".
 std::string_view program_name(std::string_view path) {
@@ -26,18 +30,12 @@ std::string_view program_name(std::string_view path) {
   return name.substr(start, name.find_first_of("-0123456789", start) - start);
 }
 
-// Without the emulator that may stand in front.
 Strings words_of(const Process& process) {
-  const std::string line = process.read("cmdline");
-  const auto words = split(line, '\0');
-  const bool is_emulated = words.size() > 1 && program_name(words.front()) == "qemu";
-  return {words.begin() + (is_emulated ? 1 : 0), words.end()};
-}
-
-// Not by its name, which for a script is the script's.
-bool is_shell(const Process& process) {
-  return std::ranges::count(k_shells, program_name(words_of(process).front())) > 0 ||
-         std::ranges::count(k_shells, program_name(process.link_target("exe"))) > 0;
+  Strings words = process.arguments();
+  if (words.size() > 1 && program_name(words.front()) == "busybox") {
+    words.erase(words.begin());
+  }
+  return words;
 }
 
 std::optional<Process> parent_of(const Process& process) {
@@ -50,13 +48,20 @@ bool is_subshell(const Process& process) {
     return *known;
   }
   const auto parent = parent_of(process);
-  return parent && words_of(*parent) == words_of(process);
+  return parent && parent->arguments() == process.arguments();
 }
 
-// As a shell arranges for what it starts with '&'.
-bool ignores_interrupts(const Process& process) {
-  const std::string mask = process.field("status", "SigIgn");
-  return (std::strtoull(mask.c_str(), nullptr, 16) >> (SIGINT - 1U) & 1U) != 0;
+// As `sh -c 'dlock acquire ...'` is, which make, cron and system() put around a command.
+bool is_wrapper(const Process& process) {
+  if (!is_shell(process)) {
+    return std::ranges::count(k_wrappers, process.name()) > 0;
+  }
+  const Strings words = words_of(process);
+  const std::string text = words.size() > 2 && words[1] == "-c"
+                               ? words[words[2] == "--" && words.size() > 3 ? 3 : 2]
+                               : "";
+  return text.find(" acquire ") != std::string::npos &&
+         replace_all(trim(text), ">&", "").find_first_of(";&|(`\n") == std::string::npos;
 }
 
 // The pipes that the process has open in that mode, on descriptors that `is_wanted` accepts.
@@ -65,90 +70,152 @@ Strings pipes_of(const Process& process, unsigned long mode, const Predicate& is
   Strings pipes;
   for (const int fd : process.numbered_entries("fd")) {
     std::string target = is_wanted(fd) ? process.link_target(cat("fd/", fd)) : "";
-    if (target.starts_with("pipe:") &&
-        (std::strtoul(process.field(cat("fdinfo/", fd), "flags").c_str(), nullptr, 8) &
-         O_ACCMODE) == mode) {
+    const std::string flags =
+        target.starts_with("pipe:") ? process.field(cat("fdinfo/", fd), "flags") : "";
+    if (!flags.empty() && (std::strtoul(flags.c_str(), nullptr, 8) & O_ACCMODE) == mode) {
       pipes.push_back(std::move(target));
     }
   }
   return pipes;
 }
 
-// During a redirection, a shell keeps its stdout at 10 or above.
-Strings outputs_of(const Process& subshell) {
-  return pipes_of(subshell, O_WRONLY, [](int fd) { return fd == 1 || fd >= 10; });
-}
-
-bool has_reading_end(const Process& process, const Strings& pipes) {
+// Those of the pipes whose reading end the process has.
+Strings read_by(const Process& process, Strings pipes) {
   const Strings read = pipes_of(process, O_RDONLY, [&pipes](int) { return !pipes.empty(); });
-  return std::ranges::find_first_of(read, pipes) != read.end();
+  std::erase_if(pipes,
+                [&read](const std::string& pipe) { return std::ranges::count(read, pipe) == 0; });
+  return pipes;
 }
 
-// A shell that is still building a pipeline has the reading end too, but not once it sleeps.
-bool reads_from(const Process& process, const Strings& pipes) {
+// A shell that is building a pipeline has the reading end too, but does not sleep before a child
+// of its has it.
+bool captures(const Process& shell, Strings pipes) {
   for (std::chrono::microseconds pause = 50us;; pause *= 2) {
-    const auto current = Process::find(process.id());
-    if (!current || !has_reading_end(process, pipes)) {
+    const auto current = Process::find(shell.id());
+    pipes = read_by(shell, std::move(pipes));
+    if (!current || pipes.empty()) {
       return false;
     }
     if (current->is_asleep() || pause > 1s) {
-      return true;
+      break;
     }
     sleep_until({now() + pause});
   }
+  bool is_pipeline = false;
+  const auto look_at = [&](const Process& child) {
+    is_pipeline = is_pipeline || !read_by(child, pipes).empty();
+    return false;
+  };
+  walk_descendants(shell, look_at, nullptr);
+  return !is_pipeline;
 }
 
 // The shell whose $(...) this subshell is, or is a foreground part of.
-std::optional<Process> capturer_of(const Process& subshell) {
+std::optional<Caller> capturer_of(const Process& subshell) {
   auto parent = is_subshell(subshell) ? parent_of(subshell) : std::nullopt;
-  if (!parent || (ignores_interrupts(subshell) && !ignores_interrupts(*parent))) {
+  // A shell has what it starts with '&' ignore interrupts.
+  const bool may_be_background = parent && subshell.ignores(SIGINT);
+  if (!parent || (may_be_background && !parent->ignores(SIGINT))) {
     return std::nullopt;
   }
-  return reads_from(*parent, outputs_of(subshell)) ? std::move(parent) : capturer_of(*parent);
+  const auto is_output = [](int fd) { return fd == 1 || fd >= k_first_private_fd; };
+  if (captures(*parent, pipes_of(subshell, O_WRONLY, is_output))) {
+    return Caller{std::move(*parent), true};
+  }
+  auto capturer = capturer_of(*parent);
+  if (capturer) {
+    capturer->is_in_doubt = capturer->is_in_doubt || may_be_background;
+  }
+  return capturer;
+}
+
+std::optional<Process> nearest_ancestor(const Process& process) {
+  auto ancestor = parent_of(process);
+  while (ancestor && is_wrapper(*ancestor)) {
+    ancestor = parent_of(*ancestor);
+  }
+  return ancestor && !ancestor->is_zombie() && ancestor->local_pid() != 0 ? std::move(ancestor)
+                                                                          : std::nullopt;
+}
+
+bool is_terminal(const Process& process, int fd) {
+  const std::string target = process.link_target(cat("fd/", fd));
+  return target.starts_with("/dev/pts/") || target.starts_with("/dev/tty") ||
+         target == "/dev/console";
 }
 
 } // namespace
 
 std::optional<Caller> find_caller() {
   const Process self = Process::self();
-  const std::string output = self.link_target("fd/1");
-  auto process = parent_of(self);
-  while (process && std::ranges::count(k_wrappers, process->name()) > 0) {
-    process = parent_of(*process);
-  }
-  if (!process || process->is_zombie() || process->local_pid() == 0) {
+  auto process = nearest_ancestor(self);
+  if (!process) {
     return std::nullopt;
   }
-  bool captures_output = reads_from(*process, {output});
-  if (auto capturer = captures_output ? std::nullopt : capturer_of(*process)) {
-    process = std::move(capturer);
-    captures_output = true;
+  if (captures(*process, {self.link_target("fd/1")})) {
+    return Caller{std::move(*process), true};
   }
-  const bool shell = is_shell(*process);
-  return Caller{std::move(*process), shell, captures_output};
+  auto capturer = capturer_of(*process);
+  return capturer ? std::move(capturer) : Caller{std::move(*process)};
 }
 
-// By POSIX's rule: -i, or no script and a terminal to read from.
+std::optional<Caller> find_calling_script() {
+  auto caller = find_caller();
+  while (auto above =
+             caller && !caller->is_in_doubt ? capturer_of(caller->process) : std::nullopt) {
+    caller = std::move(above);
+  }
+  // A script that lets our output through to another's $(...) may be a mere wrapper of ours.
+  if (caller && !caller->captures_output && !is_subshell(caller->process)) {
+    auto above = nearest_ancestor(caller->process);
+    const Strings output{Process::self().link_target("fd/1")};
+    while (above && is_shell(*above) && !(caller->is_in_doubt = captures(*above, output)) &&
+           is_subshell(*above)) {
+      above = parent_of(*above);
+    }
+  }
+  return caller;
+}
+
+// Not by its name, which for a script is the script's.
+bool is_shell(const Process& process) {
+  return std::ranges::count(k_shells, program_name(words_of(process).front())) > 0 ||
+         std::ranges::count(k_shells, program_name(process.link_target("exe"))) > 0;
+}
+
+// No script, even with -i, and -i or a terminal to read from.
 bool is_interactive_shell(const Process& process) {
   if (!is_shell(process) || is_subshell(process)) {
     return false;
   }
   const Strings words = words_of(process);
+  bool says_so = false;
   for (size_t i = 1; i < words.size() && !words[i].empty(); ++i) {
     const std::string_view word = words[i];
-    const bool is_letters = word.size() > 1 && word[0] == '-' && word[1] != '-';
-    if ((is_letters && word.find('i') != std::string_view::npos) || word == "--interactive") {
-      return true;
-    }
     if (!word.starts_with('-') && !word.starts_with('+')) {
       return false;
     }
+    const bool is_letters = word.size() > 1 && word[0] == '-' && word[1] != '-';
+    says_so = says_so || word == "--interactive" ||
+              (is_letters && word.find('i') != std::string_view::npos);
     const bool has_value = word == "--rcfile" || word == "--init-file" ||
                            (!word.starts_with("--") && to_lower(word).ends_with('o'));
     i += has_value ? 1 : 0;
   }
+  // In `while ...; done <file`, its job control gives it away.
+  return says_so || is_terminal(process, 0) ||
+         (process.ignores(SIGTTOU) &&
+          std::ranges::any_of(process.numbered_entries("fd"), [&](int fd) {
+            return fd >= k_first_private_fd && is_terminal(process, fd);
+          }));
+}
+
+bool only_logs(const Process& process, const Strings& pipes) {
+  if (std::ranges::count(k_loggers, process.name()) == 0) {
+    return false;
+  }
   const std::string input = process.link_target("fd/0");
-  return input.starts_with("/dev/pts/") || input.starts_with("/dev/tty") || input == "/dev/console";
+  return input.starts_with("pipe:") && std::ranges::count(pipes, input) > 0;
 }
 
 } // namespace dlock::os

@@ -62,12 +62,12 @@ InheritedSignals::Effect InheritedSignals::effect_of(int signal) const {
   return is_job_control(signal) ? Effect::stops : Effect::ends;
 }
 
-StopSignalBlock::StopSignalBlock() {
+SignalBlock::SignalBlock() {
   const sigset_t all = all_signals();
   pthread_sigmask(SIG_BLOCK, &all, &m_mask);
 }
 
-StopSignalBlock::~StopSignalBlock() {
+SignalBlock::~SignalBlock() {
   pthread_sigmask(SIG_SETMASK, &m_mask, nullptr);
 }
 

@@ -27,13 +27,13 @@ private:
   struct sigaction m_child_action {};
 };
 
-// Holds back, for this thread and while it exists, the signals that would stop the process.
-class StopSignalBlock {
+// Holds back, for this thread and while it exists, every signal, for the sake of those that stop.
+class SignalBlock {
 public:
-  StopSignalBlock();
-  StopSignalBlock(const StopSignalBlock&) = delete;
-  StopSignalBlock& operator=(const StopSignalBlock&) = delete;
-  ~StopSignalBlock();
+  SignalBlock();
+  SignalBlock(const SignalBlock&) = delete;
+  SignalBlock& operator=(const SignalBlock&) = delete;
+  ~SignalBlock();
 
 private:
   sigset_t m_mask{};

@@ -1,6 +1,7 @@
 #include "supervise/block.hpp"
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "os/shell.hpp"
 
 #include <unistd.h>
@@ -47,6 +48,15 @@ void Block::borrow_stderr() try {
     shell->lend_stderr();
   }
 } catch (const Error&) { // NOLINT(bugprone-empty-catch): there is nowhere to say so
+}
+
+void Block::finish(const std::optional<RunResult>& stopped) {
+  m_tree.unmark_root();
+  // A function's shell hears of it from `release`.
+  if (stopped && !is_function()) {
+    log::error(stopped->message +
+               (spares_shell() ? "; the shell itself goes on, without the lock" : ""));
+  }
 }
 
 } // namespace dlock

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "supervise/run_result.hpp"
 #include "supervise/tree/marked_tree.hpp"
 
 namespace dlock {
@@ -29,6 +30,9 @@ public:
   // borrowed when there is something to say.
   void let_go_of_caller();
   void borrow_stderr();
+
+  // Once the job is gone. `stopped` is its result, if it was not left to finish.
+  void finish(const std::optional<RunResult>& stopped);
 
 private:
   os::ProcessId m_shell;

@@ -1,6 +1,6 @@
 #include "supervise/block_job.hpp"
 
-#include "base/log.hpp"
+#include "supervise/deputy.hpp"
 #include "supervise/watch_loop.hpp"
 
 #include <sys/wait.h>
@@ -39,12 +39,17 @@ public:
       m_end = {Outcome::ended};
     }
     if (m_end) {
-      m_block.tree().leave_root();
+      m_block.tree().spare_what_root_starts();
     }
     return {.end = m_end,
             .is_abandoned = m_front.has_died(),
             .awaits_result = m_is_released && !m_block.spares_shell(), // as from its TERM trap
             .next_look = m_end ? k_never : m_block.next_look()};
+  }
+
+  std::string_view subject() const override {
+    return m_block.spares_shell() && !m_block.is_function() ? "what this shell had started"
+                                                            : "the job";
   }
 
   void before_stopping() override { m_block.borrow_stderr(); }
@@ -66,7 +71,7 @@ RunResult undelivered() {
 
 } // namespace
 
-RunResult guard_block(Plan& plan, FrontLink& front, Block& block) {
+RunResult guard_block(Plan& plan, FrontLink& front, Block& block, ReleaseSocket& socket) {
   LockSession session(plan, front);
   if (const auto refusal = session.acquire()) {
     return *refusal;
@@ -81,10 +86,10 @@ RunResult guard_block(Plan& plan, FrontLink& front, Block& block) {
   }
   block.let_go_of_caller();
   RunResult result = loop.run(job);
-  block.tree().leave_root();
-  // A function's shell hears of it from `release`.
-  if (loop.has_stopped_job() && (!block.is_function() || front.has_died())) {
-    log::error(result.message);
+  block.finish(loop.has_stopped_job() ? std::optional(result) : std::nullopt);
+  if (front.has_died() && result.outcome != Outcome::cancelled && block.spares_shell()) {
+    front.deliver(result);
+    tell_shell(block, socket, result);
   }
   return result;
 }

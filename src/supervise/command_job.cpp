@@ -14,6 +14,9 @@ namespace dlock {
 
 namespace {
 
+// A signal that a job has outlived for longer has not ended it.
+constexpr Duration k_signal_memory = 5s;
+
 // A child that the guardian starts, and passes the front's signals on to.
 class CommandJob final : public Job {
 public:
@@ -30,9 +33,12 @@ public:
         variables.push_back(cat(name, "FDID")); // which names it once more, by its pidfd
       }
     }
+    if (m_front.was_paused()) {
+      signal_command(SIGCONT); // which discards a stop that it got while it waited
+    }
     m_command.start(is_fallback ? 1 : 0, variables);
     m_front.announce_start();
-    m_tidy_at = now() + k_moment;
+    m_tidy_at = now() + k_short_job;
   }
 
   std::vector<pollfd> events() const override { return m_front.events(); }
@@ -64,6 +70,11 @@ public:
     os::silence(STDERR_FILENO);
   }
 
+  bool has_had_signal(const os::Process& process) const override {
+    return m_group_signal != 0 && time_since(m_group_signal_at) < k_signal_memory &&
+           getpgid(process.local_pid()) == m_callers_group && !process.ignores(m_group_signal);
+  }
+
   void kill_blindly() override { signal_command(SIGKILL); }
 
 private:
@@ -88,26 +99,38 @@ private:
     }
     while (const auto message = m_front.next()) {
       if (message->kind == Message::Kind::signal) {
-        note_signal(message->signal.number);
-        if (!has_reached_command(message->signal)) {
-          signal_command(message->signal.number);
-        }
+        relay(message->signal);
       }
     }
   }
 
-  bool has_reached_command(const os::Signal& signal) {
+  void relay(const os::Signal& signal) {
+    note_signal(signal.number);
     // What the guardian got too was aimed at dlock's program, as by pidof, and not at the group.
     const auto own = m_own_senders.extract(signal.number);
     const bool hit_guardian = own && own.mapped() == signal.sender && signal.number != SIGCONT;
-    return signal.reached_group && !hit_guardian && getpgid(m_command.pid()) == m_callers_group;
+    // A CONT to the group may have overtaken a stop that was relayed.
+    const bool undoes_stop = signal.number == SIGCONT && std::exchange(m_has_relayed_stop, false);
+    const bool reached_group = signal.reached_group && !hit_guardian;
+    if (reached_group && would_end(signal.number)) {
+      m_group_signal = signal.number;
+      m_group_signal_at = now();
+    }
+    if (!reached_group || undoes_stop || getpgid(m_command.pid()) != m_callers_group) {
+      m_has_relayed_stop =
+          m_has_relayed_stop || (os::is_job_control(signal.number) && signal.number != SIGCONT);
+      signal_command(signal.number);
+    }
+  }
+
+  bool would_end(int signal) const {
+    return m_front.inherited().effect_of(signal) == os::InheritedSignals::Effect::ends;
   }
 
   void note_signal(int number) {
     const bool asks =
         number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
-    m_is_asked_to_end = m_is_asked_to_end || (asks && m_front.inherited().effect_of(number) ==
-                                                          os::InheritedSignals::Effect::ends);
+    m_is_asked_to_end = m_is_asked_to_end || (asks && would_end(number));
   }
 
   void signal_command(int number) const {
@@ -122,6 +145,9 @@ private:
   bool m_adopts_orphans;
   std::optional<JobEnd> m_end;
   std::map<int, pid_t> m_own_senders;
+  int m_group_signal = 0;
+  Instant m_group_signal_at;
+  bool m_has_relayed_stop = false;
   Instant m_tidy_at = k_never;
   bool m_is_asked_to_end = false;
   bool m_lingers = false;
@@ -143,9 +169,9 @@ std::string explain_exec_error(const std::string& program, int problem) {
 } // namespace
 
 RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) {
-  const auto own_tree = fronts_tree.survives_fork() ? nullptr : own_descendants();
+  const auto own_tree = fronts_tree.adopts_orphans() ? own_descendants() : nullptr;
   ProcessTree& tree = own_tree ? *own_tree : fronts_tree;
-  CommandJob job(plan, front, !tree.survives_fork());
+  CommandJob job(plan, front, tree.adopts_orphans());
   LockSession session(plan, front);
   const auto refusal = session.acquire();
   const bool falls_back = refusal && refusal->outcome == Outcome::fallback;

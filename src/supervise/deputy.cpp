@@ -2,8 +2,8 @@
 
 #include "base/log.hpp"
 #include "os/children.hpp"
-#include "supervise/titles.hpp"
-#include "supervise/tree/patrol.hpp"
+#include "supervise/helpers.hpp"
+#include "supervise/tree/backoff.hpp"
 
 #include <unistd.h>
 
@@ -13,131 +13,126 @@ namespace {
 
 using Kind = Message::Kind;
 
-class Deputy {
-public:
-  // Neither a block nor a socket for the leftovers of a command.
-  Deputy(Plan& plan, Link& guardian, ProcessTree& tree, Block* block, ReleaseSocket* socket)
-      : m_plan(plan), m_guardian(guardian), m_tree(tree), m_block(block), m_socket(socket) {}
-
-  void fork_and_serve() {
-    if (os::fork_as(k_deputy_title, m_plan.argv) != 0) {
-      return;
-    }
-    try {
-      os::leave_session();
-      serve();
-    } catch (const std::exception& error) {
-      log::error(error.what()); // and the guardian stops the job
-    }
-    log::drain(200ms);
-    _exit(0);
+// `guard` lasts as long as the guardian, which may be dead already if that fails.
+void fork_deputy(
+    Plan& plan, Link& guardian, ProcessTree& tree, const RunResult& told,
+    const std::function<void()>& guard, const std::function<void()>& then = [] {}) {
+  if (os::fork_as(k_deputy_title, plan.argv) != 0) {
+    return;
   }
-
-private:
-  void serve() {
-    if (m_block == nullptr) {
-      os::let_go_of_caller();
-      os::silence(STDERR_FILENO);
-      while (!m_is_over) {
-        os::wait_for(m_guardian.fd(), POLLIN, {});
-        listen_to_guardian();
-      }
-      return;
-    }
-    m_block->let_go_of_caller();
-    // A shell that was spared learns why its job was stopped when it comes to release.
-    while (!m_is_over || !(m_is_released || m_block->has_ended())) {
-      std::vector<pollfd> events = m_socket->events();
-      events.push_back({m_is_over ? m_block->end_fd() : m_guardian.fd(), POLLIN, 0});
-      os::wait_for_any(events, {std::min(m_is_over ? m_block->next_look() : k_never,
-                                         m_socket->has_request() ? now() + 1s : k_never)});
-      listen_to_shell();
-      listen_to_guardian();
-      m_result ? m_socket->answer(as_answer(*m_result)) : m_socket->reassure();
+  bool is_guarding = true;
+  try {
+    os::leave_session();
+    guard();
+    is_guarding = false;
+    then();
+  } catch (const std::exception& error) {
+    log::error(error.what());
+    guardian.close();
+    if (is_guarding) {
+      stand_in_for_guardian(plan, &tree, told);
     }
   }
+  log::drain(200ms);
+  _exit(0);
+}
 
-  void listen_to_shell() {
-    if (const auto status = m_socket->next_status()) {
-      m_is_released = true;
-      m_block->tree().leave_root();
-      if (!m_is_over && !m_guardian.send({.kind = Kind::released, .status = *status}) &&
-          errno != EPIPE && errno != ECONNRESET) {
+void answer(const Block& block, ReleaseSocket& socket, const RunResult& result) {
+  // A function, like a program, keeps its own status when only the release fails.
+  const bool fails =
+      result.release_failed && !block.is_function() && result.outcome != Outcome::lost;
+  socket.answer(fails ? RunResult{Outcome::error, result.message, Fault::unavailable} : result);
+}
+
+// Passes requests to the guardian and its results back. Returns the last.
+RunResult serve_block(Plan& plan, Link& guardian, Block& block, ReleaseSocket& socket) {
+  RunResult told{Outcome::acquired};
+  while (true) {
+    std::vector<pollfd> events = socket.events();
+    events.push_back({guardian.fd(), POLLIN, 0});
+    os::wait_for_any(events, {socket.is_awaited() ? now() + 1s : k_never});
+    if (const auto status = socket.next_status()) {
+      block.tree().spare_what_root_starts();
+      if (!guardian.send({.kind = Kind::released, .status = *status}) && errno != EPIPE &&
+          errno != ECONNRESET) {
         throw system_error("cannot reach the guardian");
       }
     }
-  }
-
-  void listen_to_guardian() {
-    while (const auto message = m_is_over ? std::nullopt : m_guardian.receive()) {
-      if (message->kind == Kind::result) {
-        m_result = message->result;
-        m_is_over = !m_result->guardian_stays;
-      } else if (message->kind == Kind::hung_up) {
-        stand_in();
+    while (const auto message = guardian.receive()) {
+      if (message->kind == Kind::hung_up) {
+        block.borrow_stderr();
+        told = stand_in_for_guardian(plan, &block.tree(), told);
+        guardian.report(told);
+        block.finish(told);
+        return told;
+      }
+      if (told = message->result; !told.guardian_stays) {
+        return told;
       }
     }
+    told.outcome == Outcome::acquired ? socket.reassure() : answer(block, socket, told);
   }
-
-  void stand_in() {
-    if (m_block != nullptr) {
-      m_block->borrow_stderr();
-    }
-    m_result = stand_in_for_guardian(m_plan, &m_tree, k_so_job_was_stopped);
-    m_is_over = true;
-    m_guardian.report(*m_result);
-    if (m_block != nullptr) {
-      m_block->tree().leave_root();
-      if (!m_block->is_function()) {
-        log::error(m_result->message);
-      }
-    }
-  }
-
-  // A function, like a program, keeps its own status when only the release fails.
-  RunResult as_answer(const RunResult& result) const {
-    return result.release_failed && !m_block->is_function() && result.outcome != Outcome::lost
-               ? RunResult{Outcome::error, result.message, Fault::unavailable}
-               : result;
-  }
-
-  Plan& m_plan;
-  Link& m_guardian;
-  ProcessTree& m_tree;
-  Block* m_block;
-  ReleaseSocket* m_socket;
-  std::optional<RunResult> m_result;
-  bool m_is_released = false;
-  bool m_is_over = false;
-};
+}
 
 } // namespace
 
-RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::string& how) {
+RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::optional<RunResult>& told,
+                                const std::string& how) {
   if (tree != nullptr) {
     kill_and_wait(*tree);
   }
   try {
     LockSet locks(*plan.backend, plan.claims, plan.timeout);
     locks.take_over();
-    locks.release({.outcome = tree != nullptr ? Outcome::killed : Outcome::cancelled,
-                   .tree_killed = tree != nullptr},
+    locks.release({.outcome = told ? Outcome::killed : Outcome::cancelled,
+                   .tree_killed = told.has_value(),
+                   .is_recorded = told && told->is_recorded},
                   plan.timeout);
   } catch (const Error& error) {
     log::detail(cat("could not release: ", error.what()));
   }
-  return {Outcome::killed, cat("the ", k_guardian_title, " process died", how)};
+  return {Outcome::killed, cat("the ", k_guardian_title, " process died", how,
+                               told ? ", so the job was stopped" : "")};
 }
 
-void leave_deputy(Plan& plan, Link& guardian, ProcessTree& leftovers) {
+void leave_deputy(Plan& plan, Link& guardian, ProcessTree& leftovers, const RunResult& told) {
+  if (os::hides_processes()) {
+    throw Error(Fault::internal, "/proc hides processes (hidepid)");
+  }
   // The deputy will be no ancestor of theirs.
   std::optional<MarkedTree> marked;
-  ProcessTree& tree = leftovers.survives_fork() ? leftovers : marked.emplace(leftovers);
-  Deputy(plan, guardian, tree, nullptr, nullptr).fork_and_serve();
+  ProcessTree& tree = leftovers.adopts_orphans() ? marked.emplace(leftovers) : leftovers;
+  fork_deputy(plan, guardian, tree, told, [&] {
+    os::let_go_of_caller();
+    os::silence(STDERR_FILENO);
+    std::optional<Message> last;
+    while (!last || (last->kind != Kind::result && last->kind != Kind::hung_up)) {
+      os::wait_for(guardian.fd(), POLLIN, {});
+      last = guardian.receive();
+    }
+    if (last->kind == Kind::hung_up) {
+      stand_in_for_guardian(plan, &tree, told);
+    }
+  });
 }
 
 void leave_deputy(Plan& plan, Link& guardian, Block& block, ReleaseSocket& socket) {
-  Deputy(plan, guardian, block.tree(), &block, &socket).fork_and_serve();
+  RunResult last{Outcome::acquired};
+  const auto guard = [&] {
+    block.let_go_of_caller();
+    last = serve_block(plan, guardian, block, socket);
+  };
+  fork_deputy(plan, guardian, block.tree(), last, guard, [&] { tell_shell(block, socket, last); });
+}
+
+void tell_shell(const Block& block, ReleaseSocket& socket, const RunResult& result) {
+  while (!socket.was_asked() && !block.has_ended()) {
+    std::vector<pollfd> events = socket.events();
+    events.push_back({block.end_fd(), POLLIN, 0});
+    os::wait_for_any(events, {block.next_look()});
+    socket.next_status();
+  }
+  answer(block, socket, result);
 }
 
 } // namespace dlock

@@ -4,7 +4,7 @@
 #include "supervise/block_job.hpp"
 #include "supervise/command_job.hpp"
 #include "supervise/deputy.hpp"
-#include "supervise/titles.hpp"
+#include "supervise/helpers.hpp"
 #include "supervise/witness.hpp"
 
 #include <sys/wait.h>
@@ -18,7 +18,7 @@ using Kind = Message::Kind;
 using GuardianWork = std::function<RunResult(FrontLink&)>;
 
 // Many jobs are over sooner, and none has got far.
-constexpr Duration k_settling_in = 2ms;
+constexpr Duration k_witness_delay = 2ms;
 
 [[noreturn]] void be_guardian(Link link, const os::InheritedSignals& inherited, pid_t fronts_pid,
                               const GuardianWork& work) {
@@ -73,11 +73,20 @@ public:
   // A deputy has taken over, so the guardian may stay.
   void relieve() { m_is_relieved = true; }
 
-  RunResult await_result() {
+  RunResult await_result() try { return follow_guardian(); } catch (const Error&) {
+    // The guardian stops the job on seeing this, unless it is dead itself.
+    m_link->close();
+    await_guardian();
+    stand_in_for_guardian(m_plan, m_job, m_told);
+    throw;
+  }
+
+private:
+  RunResult follow_guardian() {
     std::vector<pollfd> events{{m_link->fd(), POLLIN, 0}, {m_signals.fd(), POLLIN, 0}};
     while (true) {
-      if (!os::wait_for_any(events, {m_settle_at})) {
-        settle_in();
+      if (!os::wait_for_any(events, {m_witness ? m_witness->forget_at() : m_settle_at})) {
+        m_witness ? m_witness->forget() : settle_in();
       } else if (events[1].revents != 0) {
         relay_signals();
       }
@@ -87,20 +96,20 @@ public:
       }
       if (message->kind == Kind::result || message->kind == Kind::hung_up) {
         m_witness.reset();
-        return message->kind == Kind::result ? message->result : stand_in();
+        m_settle_at = k_never;
+        return message->kind == Kind::result ? m_told.emplace(message->result) : stand_in();
       }
       if (message->kind == Kind::started) {
-        m_has_started = true;
-        m_settle_at = now() + k_settling_in;
+        m_told.emplace();
+        m_settle_at = now() + k_witness_delay;
       } else if (message->kind == Kind::suspend) {
         os::stop_by(message->signal.number,
                     [this] { return !os::wait_for(m_link->fd(), POLLIN, {now()}); });
-        m_link->send({Kind::resumed});
+        m_link->send({Kind::awake});
       }
     }
   }
 
-private:
   void settle_in() {
     m_settle_at = k_never;
     os::let_go_of_caller();
@@ -152,8 +161,7 @@ private:
     const int status = m_guardian_status.value_or(0);
     const std::string cause =
         WIFSIGNALED(status) ? cat(" (", os::signal_name(WTERMSIG(status)), ")") : "";
-    RunResult result =
-        stand_in_for_guardian(m_plan, m_job, cause + (m_has_started ? k_so_job_was_stopped : ""));
+    RunResult result = stand_in_for_guardian(m_plan, m_job, m_told, cause);
     m_link->report(result);
     return result;
   }
@@ -166,7 +174,7 @@ private:
   std::optional<Link> m_link;
   std::optional<Witness> m_witness;
   Instant m_settle_at = k_never;
-  bool m_has_started = false;
+  std::optional<RunResult> m_told; // of the job, once it has started
   bool m_is_relieved = false;
 };
 
@@ -191,12 +199,12 @@ RunResult run_command(Plan& plan) {
   RunResult result = front.await_result();
   if (result.guardian_stays) {
     try {
-      leave_deputy(plan, front.link(), *tree);
+      leave_deputy(plan, front.link(), *tree, result);
       front.relieve();
     } catch (const Error& error) {
-      log::warning(cat(error.what(), "; waiting for what the job left running"));
-      front.await_result();
-      result.message.clear();
+      log::warning(result.message);
+      log::warning(cat("dlock stays too, since it could not leave them guarded: ", error.what()));
+      result = front.await_result();
     }
   }
   return result;
@@ -207,13 +215,15 @@ RunResult begin_block(Plan& plan, Block::Kind kind, const os::Process& shell) {
   const std::string owner = new_owner_for(geteuid());
   for (Claim& claim : plan.claims) {
     claim.owner = owner;
+    claim.pid = shell.local_pid();
+    claim.command = kind == Block::Kind::script ? printable(shell.name()) : claim.command;
   }
   Block block(kind, shell);
   try {
     // The guardian's copy keeps `release` from the store for as long as the job may be alive.
     ReleaseSocket socket(owner, block.user());
     Front front(plan, inherited, nullptr,
-                [&](FrontLink& link) { return guard_block(plan, link, block); });
+                [&](FrontLink& link) { return guard_block(plan, link, block, socket); });
     RunResult result = front.await_result();
     if (result.guardian_stays) {
       leave_deputy(plan, front.link(), block, socket);
@@ -222,11 +232,11 @@ RunResult begin_block(Plan& plan, Block::Kind kind, const os::Process& shell) {
         throw system_error("cannot reach the guardian");
       }
     } else {
-      block.tree().leave_root();
+      block.tree().unmark_root();
     }
     return result;
   } catch (const Error&) {
-    block.tree().leave_root();
+    block.tree().unmark_root();
     throw;
   }
 }

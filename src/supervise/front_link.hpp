@@ -29,6 +29,7 @@ public:
   }
   std::optional<Message> next();
   os::SignalReader& own_signals() { return m_own_signals; }
+  bool was_paused() const { return m_was_paused; } // while it waited for the lock
   bool has_died() const { return m_has_died; }
 
   void announce_start() { m_link.send({Message::Kind::started}); }
@@ -53,6 +54,7 @@ private:
   pid_t m_front;
   os::SignalReader m_own_signals;
   int m_interruption = 0;
+  bool m_was_paused = false;
   bool m_has_died = false;
   bool m_is_suspended = false;
 };

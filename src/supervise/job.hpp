@@ -1,5 +1,6 @@
 #pragma once
 
+#include "os/process.hpp"
 #include "supervise/leftover_policy.hpp"
 
 #include <poll.h>
@@ -27,6 +28,12 @@ public:
 
   // Whether its end must be seen even after its tree has gone, for the status.
   virtual bool has_status() const { return false; }
+
+  // What messages call it.
+  virtual std::string_view subject() const { return "the job"; }
+
+  // Whether this leftover has had the signal that ended the job, and may be cleaning up.
+  virtual bool has_had_signal(const os::Process& /*process*/) const { return false; }
 
   virtual void before_stopping() {}
   // The caller is about to be answered, while leftovers keep the lock.

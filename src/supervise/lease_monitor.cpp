@@ -18,7 +18,7 @@ std::string describe_loss(const std::string& key) {
 LeaseMonitor::LeaseMonitor(Plan& plan, std::vector<Hold> holds)
     : m_plan(plan), m_holds(std::move(holds)), m_policy(plan.rules, now(), m_news.lease) {
   log::stop_blocking();
-  wake_at(now() + k_moment);
+  wake_at(now() + k_short_job);
 }
 
 Force LeaseMonitor::update() {
@@ -72,7 +72,7 @@ void LeaseMonitor::start_watchdog() try {
 } catch (const std::exception& error) {
   // Out of threads or descriptors: the lease stands, and is enforced unless a later try succeeds.
   m_news.trouble = error.what();
-  m_watchdog_due = now() + 10 * k_moment;
+  m_watchdog_due = now() + 10 * k_short_job;
 }
 
 void LeaseMonitor::record(const ReleaseReport& report, const std::string& leftovers) {
@@ -97,21 +97,21 @@ std::string LeaseMonitor::explanation(std::string_view fate) const {
   case Cause::revoked:
     return cat("lock ", quote(m_news.revoked_key), " was revoked by ",
                revocation.by.empty() ? "release --force" : revocation.by,
-               revocation.note.empty() ? "" : cat(" (", revocation.note, ")"), "; the job ", fate);
+               revocation.note.empty() ? "" : cat(" (", revocation.note, ")"), "; ", fate);
   case Cause::lock_lost:
-    return cat(describe_loss(m_news.lost_key), "; the job ", fate);
+    return cat(describe_loss(m_news.lost_key), "; ", fate);
   case Cause::lease_ending:
     if (!m_plan.rules.renews && m_news.trouble.empty()) {
-      return cat("the fixed lease on ", key, " ran out, so the job ", fate,
+      return cat("the fixed lease on ", key, " ran out, so ", fate,
                  "; raise --lease, or drop --no-renew");
     }
-    return cat("lock ", key, " could not be renewed in time, so the job ", fate,
+    return cat("lock ", key, " could not be renewed in time, so ", fate,
                m_news.trouble.empty() ? "" : ": ", m_news.trouble);
   case Cause::max_runtime:
-    return cat("the job ", fate, " after its --max-runtime of ",
+    return cat(fate, " after its --max-runtime of ",
                format_duration(m_plan.rules.max_runtime.value_or(0ms)));
   case Cause::front_died:
-    return cat("dlock was killed, so the job ", fate);
+    return cat("dlock was killed, so ", fate);
   case Cause::none:
     break;
   }

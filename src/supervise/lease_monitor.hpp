@@ -7,7 +7,7 @@
 namespace dlock {
 
 // A job shorter than this pays for no renewal thread and no tidying.
-constexpr Duration k_moment = 10ms;
+constexpr Duration k_short_job = 10ms;
 
 // Keeps holds alive while a job runs, and says when the job must be stopped. It never blocks on
 // the network.
@@ -30,7 +30,7 @@ public:
 
   Cause cause() const { return m_policy.cause(); }
 
-  // The line that says why the job was not left to finish. `fate` is what has become of it.
+  // The line that says why the job was not left to finish. `fate` is a clause on what became of it.
   std::string explanation(std::string_view fate) const;
 
   // Hands the backend back. Returns when the lease ends, as far as is known.
@@ -44,7 +44,7 @@ private:
   std::vector<Hold> m_holds;
   Watchdog::News m_news{.lease = first_to_end(m_holds)};
   StopPolicy m_policy;
-  Instant m_watchdog_due = m_holds.empty() ? k_never : now() + k_moment;
+  Instant m_watchdog_due = m_holds.empty() ? k_never : now() + k_short_job;
   Instant m_updated = now();
   os::WakeUpTimer m_timer;
   os::WakeUpTimer m_spare_timer;

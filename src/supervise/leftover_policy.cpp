@@ -8,8 +8,9 @@ namespace {
 
 using Action = Order::Action;
 
-// A daemon calls setsid only a little after its parent has exited.
-constexpr Duration k_time_to_detach = 200ms;
+// A daemon calls setsid only a little after its parent has exited, and the front tells of a signal
+// only a little after the command has died of it.
+constexpr Duration k_time_to_settle = 200ms;
 
 } // namespace
 
@@ -18,20 +19,22 @@ Order LeftoverPolicy::decide(const JobEnd& end, bool holds_lock, Instant time) {
   if (end.frees_lock) {
     return {Action::let_go};
   }
+  m_settled_at = std::min(m_settled_at, time + k_time_to_settle);
   // KILL may have hit the whole group, and the front's death may be yet to show.
-  if (m_rules.leftovers == Leftovers::kill || signal == SIGKILL) {
-    return stop(Scope::everything, time);
+  const Scope scope = m_rules.leftovers == Leftovers::kill || signal == SIGKILL ? Scope::everything
+                                                                                : Scope::attached;
+  if (signal != 0 && signal != SIGKILL && !end.was_asked && time < m_settled_at) {
+    return {Action::await, scope, m_settled_at};
   }
   // A shell that dies of a signal leaves its foreground program running.
-  if (end.was_asked || signal != 0) {
-    return stop(Scope::attached, time);
+  if (scope == Scope::everything || end.was_asked || signal != 0) {
+    return stop(scope, time);
   }
   if (m_rules.leftovers == Leftovers::release || !holds_lock) {
     return {Action::let_go};
   }
-  m_hold_from = std::min(m_hold_from, time + k_time_to_detach);
-  return time < m_hold_from ? Order{Action::await, Scope::attached, m_hold_from}
-                            : Order{Action::hold, Scope::attached};
+  return time < m_settled_at ? Order{Action::await, scope, m_settled_at}
+                             : Order{Action::hold, scope};
 }
 
 Order LeftoverPolicy::stop(Scope scope, Instant time) {

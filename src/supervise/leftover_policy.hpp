@@ -47,7 +47,7 @@ private:
   Order stop(Scope scope, Instant time);
 
   Rules m_rules;
-  Instant m_hold_from = k_never;
+  Instant m_settled_at = k_never;
   Instant m_kill_at = k_never;
 };
 

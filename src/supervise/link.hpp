@@ -10,7 +10,7 @@ struct Message {
   enum class Kind {
     // To the guardian.
     signal,   // the front got it
-    resumed,  // the front is past a `suspend`
+    awake,    // the front is past a `suspend`
     claimed,  // a block's shell is about to get its handle
     released, // a block has ended with `status`
     // To the front.

@@ -1,8 +1,7 @@
 #include "supervise/release_socket.hpp"
 
-#include "os/children.hpp"
 #include "os/local_socket.hpp"
-#include "supervise/titles.hpp"
+#include "supervise/helpers.hpp"
 
 #include <unistd.h>
 
@@ -33,6 +32,26 @@ RunResult read_answer(const std::string& answer) {
   return {outcome, answer.substr(answer.rfind('\0') + 1), static_cast<Fault>(head[1])};
 }
 
+// Nothing if nobody whom we trust listens; empty if it hangs up.
+std::optional<std::string> ask_once(const std::string& owner, int exit_status) {
+  const os::Fd socket = os::connect_locally(owner);
+  if (!socket || !is_trusted(socket, user_of(owner))) {
+    return std::nullopt;
+  }
+  if (!os::send_message(socket.get(), cat(exit_status)) && errno != EPIPE && errno != ECONNRESET) {
+    throw system_error("cannot reach the lock's guardian");
+  }
+  while (os::wait_for(socket.get(), POLLIN, {now() + k_longest_silence})) {
+    if (auto answer = os::receive_message(socket.get()); answer && answer != k_not_yet) {
+      return answer;
+    }
+  }
+  throw Error(Fault::internal,
+              cat("the lock's guardian has not answered for ", format_duration(k_longest_silence),
+                  "; see whether a ", k_deputy_title, " or ", k_guardian_title,
+                  " process is stopped"));
+}
+
 } // namespace
 
 ReleaseSocket::ReleaseSocket(const std::string& owner, uid_t shells_user)
@@ -54,6 +73,7 @@ std::optional<int> ReleaseSocket::next_status() {
     if (const auto request = os::receive_message(caller->get())) {
       const auto status = to_integer(*request);
       if (status) {
+        m_was_asked = true;
         m_waiting.push_back(std::move(*caller));
       }
       m_callers.erase(caller);
@@ -78,23 +98,11 @@ void ReleaseSocket::reassure() const {
 }
 
 std::optional<RunResult> ReleaseSocket::ask(const std::string& owner, int exit_status) {
-  // So that it is not taken for a part of the job.
-  os::set_process_title(k_release_title);
-  const os::Fd socket = os::connect_locally(owner);
-  if (!socket || !is_trusted(socket, user_of(owner))) {
-    return std::nullopt;
+  auto answer = ask_once(owner, exit_status);
+  if (answer == "") {
+    answer = ask_once(owner, exit_status); // the deputy may have died, and the guardian taken over
   }
-  if (!os::send_message(socket.get(), cat(exit_status)) && errno != EPIPE && errno != ECONNRESET) {
-    throw system_error("cannot reach the lock's guardian");
-  }
-  while (os::wait_for(socket.get(), POLLIN, {now() + k_longest_silence})) {
-    if (const auto answer = os::receive_message(socket.get()); answer && answer != k_not_yet) {
-      return answer->empty() ? std::nullopt : std::optional(read_answer(*answer));
-    }
-  }
-  throw Error(Fault::internal,
-              cat("the lock's guardian has not answered for ", format_duration(k_longest_silence),
-                  "; see whether a ", k_deputy_title, " process is stopped"));
+  return answer.value_or("").empty() ? std::nullopt : std::optional(read_answer(*answer));
 }
 
 } // namespace dlock

@@ -19,7 +19,8 @@ public:
 
   // The block's exit status, from a new request. Never blocks.
   std::optional<int> next_status();
-  bool has_request() const { return !m_waiting.empty(); }
+  bool is_awaited() const { return !m_waiting.empty(); }
+  bool was_asked() const { return m_was_asked; }
 
   // To all who wait: the result, or that it is yet to come, which must be said every second or so.
   void answer(const RunResult& result);
@@ -33,6 +34,7 @@ private:
   uid_t m_shells_user;
   std::vector<os::Fd> m_callers; // whose request is yet to arrive
   std::vector<os::Fd> m_waiting;
+  bool m_was_asked = false;
 };
 
 } // namespace dlock

@@ -22,7 +22,8 @@ void RunResult::write(FieldWriter& fields) const {
       .add("waited", waited)
       .add("ran", ran)
       .add("release_failed", release_failed ? 1 : 0)
-      .add("guardian_stays", guardian_stays ? 1 : 0);
+      .add("guardian_stays", guardian_stays ? 1 : 0)
+      .add("is_recorded", is_recorded ? 1 : 0);
   for (size_t i = 0; i < grants.size(); ++i) {
     fields.add(cat("token", i), std::optional(grants[i].token)).add(cat("slot", i), grants[i].slot);
   }
@@ -42,7 +43,8 @@ RunResult RunResult::read(const FieldReader& fields) {
                    .ran = fields.optional_number("ran") ? std::optional(fields.span("ran"))
                                                         : std::nullopt,
                    .release_failed = fields.number("release_failed") != 0,
-                   .guardian_stays = fields.number("guardian_stays") != 0};
+                   .guardian_stays = fields.number("guardian_stays") != 0,
+                   .is_recorded = fields.number("is_recorded") != 0};
   for (size_t i = 0; const auto token = fields.optional_number(cat("token", i)); ++i) {
     result.grants.push_back({*token, fields.optional_number(cat("slot", i))});
   }

@@ -18,6 +18,7 @@ struct RunResult {
   std::vector<Grant> grants; // their tokens and slots
   bool release_failed = false;
   bool guardian_stays = false;
+  bool is_recorded = false; // in the store, although the guardian stays
 
   static RunResult failure(const std::exception& error);
   static RunResult interruption(int signal);

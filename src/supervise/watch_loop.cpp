@@ -39,13 +39,13 @@ RunResult WatchLoop::run(Job& job) noexcept { // NOLINT(bugprone-exception-escap
   try {
     while (!step(job)) {
     }
-    result = judge(has_stopped_job() ? "was stopped" : "ran on without it");
+    result = judge(cat(job.subject(), has_stopped_job() ? " was stopped" : " ran on without it"));
   } catch (const std::exception& error) {
     job.before_stopping();
     kill_and_wait(m_tree);
     m_force = Force::kill;
     result = m_session.result(Outcome::killed);
-    result.message = cat("dlock failed (", error.what(), "), so the job was stopped");
+    result.message = cat("dlock failed (", error.what(), "), so ", job.subject(), " was stopped");
   }
   const Instant expiry = m_monitor.finish();
   return m_session.release(result, report_of(result), expiry);
@@ -89,7 +89,7 @@ bool WatchLoop::carry_out(const Order& order, Job& job) {
     return order.action == Action::let_go;
   }
   if (std::exchange(m_order, order) != order) {
-    m_patrol.emplace();
+    m_backoff.emplace();
     m_has_signalled = false;
     if (order.action == Action::terminate || order.action == Action::kill) {
       job.before_stopping();
@@ -103,15 +103,18 @@ bool WatchLoop::carry_out(const Order& order, Job& job) {
       job.kill_blindly();
     }
   } else if (order.action == Action::terminate && !m_has_signalled) {
-    m_census = m_tree.terminate(order.scope, m_plan.rules.stop_signal);
+    m_census =
+        m_tree.terminate(order.scope, m_plan.rules.stop_signal, [&](const os::Process& process) {
+          return !has_stopped_job() && job.has_had_signal(process);
+        });
     m_has_signalled = !m_census.processes.empty();
   } else {
     m_census = m_tree.census(order.scope);
   }
   if (order.action == Action::kill && !m_census.is_empty()) {
-    m_patrol->complain_if_overdue(m_census);
+    m_backoff->complain_if_overdue(m_census);
   }
-  m_next_look = m_patrol->next_look(m_census);
+  m_next_look = m_backoff->next_look(m_census);
   return m_census.is_empty();
 }
 
@@ -122,7 +125,7 @@ void WatchLoop::hold_for_leftovers(Job& job) {
   if (m_has_told) {
     return;
   }
-  m_next_look = std::min(m_next_look, m_tell_by);
+  m_next_look = std::min(m_next_look, m_tell_by > now() ? m_tell_by : k_never);
   if (m_monitor.has_recorded() || now() >= m_tell_by) {
     job.before_lingering();
     tell_early(cat("the lock stays held for what the job left running: ", m_census.summary(),
@@ -132,11 +135,12 @@ void WatchLoop::hold_for_leftovers(Job& job) {
 }
 
 void WatchLoop::tell_early(std::string message) {
-  if (!std::exchange(m_has_told, true)) {
-    RunResult result = judge("is being stopped");
+  if (!m_has_told) {
+    RunResult result = judge("the job is being stopped");
+    result.is_recorded = m_monitor.has_recorded();
     result.guardian_stays = true;
     result.message = message.empty() ? result.message : std::move(message);
-    m_front.deliver(result);
+    m_has_told = m_front.deliver(result);
   }
 }
 

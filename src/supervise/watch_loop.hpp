@@ -3,7 +3,7 @@
 #include "supervise/job.hpp"
 #include "supervise/lease_monitor.hpp"
 #include "supervise/lock_session.hpp"
-#include "supervise/tree/patrol.hpp"
+#include "supervise/tree/backoff.hpp"
 
 namespace dlock {
 
@@ -38,8 +38,8 @@ private:
   JobState m_state;
   Force m_force = Force::none;
   Order m_order;
-  std::optional<Patrol> m_patrol; // of the present order
-  bool m_has_signalled = false;   // likewise
+  std::optional<Backoff> m_backoff; // of the present order
+  bool m_has_signalled = false;     // likewise
   Census m_census;
   Instant m_next_look = k_never;
   Instant m_tell_by = k_never;

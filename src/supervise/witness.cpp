@@ -2,15 +2,18 @@
 
 #include "base/text.hpp"
 #include "os/deadline.hpp"
-#include "supervise/titles.hpp"
+#include "supervise/helpers.hpp"
 
 #include <unistd.h>
+
+#include <utility>
 
 namespace dlock {
 
 namespace {
 
 constexpr Duration k_patience = 5s;
+constexpr Duration k_time_to_signal_all = 100ms;
 constexpr Duration k_look = 20ms;
 
 void answer_questions(const os::Fd& front) {
@@ -37,19 +40,35 @@ Witness::Witness(std::span<char*> argv, int not_for_it) {
 }
 
 bool Witness::has_seen(const os::Signal& signal) {
-  if (!m_socket || !os::send_message(m_socket.get(), cat(signal.number))) {
-    return false;
+  const bool has_it = sender_of(signal.number) == signal.sender;
+  if (!has_it) {
+    m_unseen.insert(signal.number);
+    m_forget_at = now() + k_time_to_signal_all;
+  }
+  return has_it;
+}
+
+void Witness::forget() {
+  for (const int signal : std::exchange(m_unseen, {})) {
+    sender_of(signal);
+  }
+}
+
+// Takes the signal from it.
+std::optional<int64_t> Witness::sender_of(int signal) {
+  if (!m_socket || !os::send_message(m_socket.get(), cat(signal))) {
+    return std::nullopt;
   }
   for (const Deadline deadline{now() + k_patience};
        !os::wait_for(m_socket.get(), POLLIN, deadline.within(k_look));) {
     if (deadline.passed()) {
       m_socket.close(); // its answers would be out of step
-      return false;
+      return std::nullopt;
     }
     // A SIGSTOP to the group may have been undone for the front alone.
     os::continue_if_stopped(m_child->pid());
   }
-  return os::receive_message(m_socket.get()) == cat(signal.sender);
+  return to_integer(os::receive_message(m_socket.get()).value_or(""));
 }
 
 } // namespace dlock

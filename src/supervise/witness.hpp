@@ -4,6 +4,8 @@
 #include "os/descriptor.hpp"
 #include "os/signals.hpp"
 
+#include <set>
+
 namespace dlock {
 
 // An idle child in the caller's process group, with every signal blocked. A signal is pending there
@@ -18,9 +20,18 @@ public:
   // Whether it got the same signal from the same sender. False if it cannot be asked.
   bool has_seen(const os::Signal& signal);
 
+  // Whoever signals processes one by one may reach it after the front. Such a signal is dropped at
+  // forget_at(), or it would be taken for the next.
+  Instant forget_at() const { return m_unseen.empty() ? k_never : m_forget_at; }
+  void forget();
+
 private:
+  std::optional<int64_t> sender_of(int signal);
+
   os::Fd m_socket;
   std::optional<os::BoundChild> m_child;
+  std::set<int> m_unseen;
+  Instant m_forget_at;
 };
 
 } // namespace dlock

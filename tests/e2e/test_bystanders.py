@@ -1,6 +1,7 @@
 """dlock signals only the job, or the calling script and what that has started."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -68,25 +69,59 @@ def test_a_worker_is_stopped_without_its_script_and_its_siblings(dlock, shell, a
 
 
 @pytest.mark.parametrize("shell", ["bash", "dash"])
-@pytest.mark.parametrize(
-    "worker",
-    [
-        "h=$(dlock acquire -n job); life log A 600000; :",
-        "(dlock acquire -n job; life log A 600000; :) & wait",
-    ],
-)
-def test_so_it_is_where_the_script_captures_its_output(dlock, shell, worker):
-    run = contained(dlock, f"out=$( {worker} ); echo over; read _", shell)
+@pytest.mark.parametrize("ignored", ["", "trap '' INT;"])
+def test_so_it_is_where_the_script_captures_its_output(dlock, shell, ignored):
+    worker = "(dlock acquire -n job 2>log || exit; life log A 600000; :) & wait"
+    run = contained(dlock, f"{ignored} out=$( {worker} ); echo over; read _", shell)
     until(dlock.lines)
-    revoke(dlock)
+    if ignored:  # which hides that the worker is in the background
+        assert "cannot tell" in dlock.lines()[0] and not dlock.is_held()
+    else:
+        revoke(dlock)
     assert run.line() == "over"
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-def test_a_script_that_captures_only_the_messages_still_holds_the_lock(dlock, shell):
-    script = "e=$(dlock acquire -n job 2>&1 >handle || exit); echo 1; read _; :"
-    dlock.spawn(shell, "-c", script).await_start()
+@pytest.mark.parametrize(
+    "call",
+    [
+        "e=$(dlock acquire -n job 2>&1 >handle || exit)",
+        "lock() { x=$(dlock acquire -n job) || return; echo $x; }; h=$(lock)",
+        "h=$(sh -c 'dlock acquire -n job')",
+    ],
+)
+def test_a_handle_that_is_passed_up_still_holds_the_lock(dlock, shell, call):
+    dlock.spawn(shell, "-c", f"{call}; echo 1; read _; :").await_start()
     throughout(0.3, dlock.is_held)
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_pipeline_that_is_being_built_is_not_taken_for_the_script(dlock, shell):
+    one = """h=$(dlock acquire -n job | cat | cat); dlock status job --json | grep -q '"pid":'$$, || exit"""
+    dlock.shell(f"for i in $(seq 100); do {one}; dlock release $h || exit; done", shell).succeeds()
+
+
+def test_a_shell_that_only_wraps_acquire_is_not_the_script(dlock):
+    dlock.shell("dlock acquire -n job >handle 2>&1 ")
+    assert "which is not a shell" in dlock.lines("handle")[0]
+    dlock.write("wrap", '#!/bin/sh\ndlock acquire "$@"\n', 0o755)
+    dlock.shell("h=$(./wrap -n job)").fails(64, "cannot tell", "--pid")
+
+
+def test_a_program_is_not_known_by_its_name(dlock):
+    dlock.write("timeout", "#!/bin/sh\nh=$(dlock acquire -n job); ./lock-release 600; :\n", 0o755)
+    shutil.copy(shutil.which("sleep"), dlock.folder / "lock-release")
+    run = contained(dlock, "./timeout; echo over; read _")
+    until(lambda: dlock.processes("lock-release"))
+    revoke(dlock)
+    assert run.line() == "over" and not dlock.processes("lock-release")
+
+
+def test_status_names_the_guarded_shell(dlock):
+    run = dlock.spawn(
+        "busybox", "sh", "-c", "h=$(dlock acquire -n job); echo 1; read _"
+    ).await_start()
+    assert dlock.status()["holders"][0].items() >= {("pid", run.pid), ("command", "busybox")}
 
 
 def test_a_script_is_known_by_its_interpreter(dlock):
@@ -94,12 +129,27 @@ def test_a_script_is_known_by_its_interpreter(dlock):
     dlock.spawn("./deploy").finish().succeeds()
 
 
-def test_an_interactive_shells_earlier_jobs_are_spared(dlock, own):
-    terminal = own(Terminal(dlock, "bash", "--norc"))
-    terminal.type("sleep 600 & h=$(dlock acquire -n job); life log A 600000\n")
+@pytest.mark.parametrize("shell", [["bash", "--norc"], ["zsh", "-f"], ["dash"]])
+@pytest.mark.parametrize("form", ["WORK", "while read x; do WORK; done <list"])
+def test_an_interactive_shell_and_its_earlier_jobs_are_spared(dlock, own, shell, form):
+    dlock.write("list", "one\n")
+    terminal = own(Terminal(dlock, *shell))
+    work = form.replace("WORK", "h=$(dlock acquire -n job); life log A 600000")
+    terminal.type(f"sleep 600 & {work}\n")
     until(dlock.lines)
     revoke(dlock)
-    assert dlock.processes("sleep") and not dlock.processes("life")
+    terminal.expect("what this shell had started was stopped; the shell itself goes on")
+    assert dlock.processes("sleep") and not dlock.processes("life") and terminal.run.is_running()
+
+
+@pytest.mark.parametrize("words", [["-i", "script"], ["-ic", ". ./script"]])
+def test_a_script_is_one_even_under_dash_i(dlock, own, words):
+    dlock.write("script", "h=$(dlock acquire -n job); life log A 600000; touch went-on")
+    terminal = own(Terminal(dlock, "bash", "--norc", *words))
+    until(dlock.lines)
+    revoke(dlock)
+    assert terminal.run.ends().status == -signal.SIGKILL
+    assert not (dlock.folder / "went-on").exists()
 
 
 def test_the_orphans_of_an_inherited_child_outlive_a_dead_guardian(dlock):

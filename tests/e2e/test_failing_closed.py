@@ -131,13 +131,15 @@ def test_a_chain_of_forks_is_dead_when_dlock_says_so(dlock, redis, form):
 @pytest.mark.parametrize("form", ["acquire", "locked"])
 @pytest.mark.parametrize("victim", ["lock-guardian", "lock-deputy"])
 def test_a_block_does_not_run_on_with_half_its_guard(anywhere, form, victim):
-    run = anywhere.spawn("sh", "-c", FORMS[form])
+    run = anywhere.spawn("sh", "-c", FORMS[form] + "; exit")
     await_tree(anywhere)
     os.kill(until(lambda: anywhere.processes(victim))[0], signal.SIGKILL)
     anywhere("-n", "job", "-w", "20s", "life", "log", "B", 20).succeeds()
     labels = [line[0] for line in anywhere.lines()]
     assert labels == sorted(labels) and not anywhere.processes("life")
-    assert "the job was stopped" in run.finish().err
+    result = run.finish()
+    assert result.status == (125 if form == "locked" else -signal.SIGKILL)
+    assert "the job was stopped" in result.err
 
 
 if os.geteuid() == 0:
@@ -159,3 +161,11 @@ if os.geteuid() == 0:
     def test_a_block_is_refused_where_proc_hides_orphans(dlock, form):
         hiding(dlock, 2, "sh", "-c", FORMS[form]).finish().fails(64, "hidepid", "-- SCRIPT")
         assert not dlock.lines()
+
+    def test_dlock_stays_for_leftovers_that_proc_may_hide(dlock):
+        script = 'dlock -n job -l 1h -c "ssh-agent -D >/dev/null &"; echo $?; read _'
+        run = hiding(dlock, 2, "sh", "-c", script)
+        until(lambda: b"dlock stays too" in run.process.stderr.readline())
+        os.kill(dlock.processes("lock-guardian")[0], signal.SIGKILL)
+        assert run.line() == "125"
+        assert not dlock.processes("ssh-agent") and not dlock.is_held()

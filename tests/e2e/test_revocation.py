@@ -29,7 +29,7 @@ def test_the_grace_outlasts_the_lease_and_the_job_is_told_who_and_why(anywhere):
     second = anywhere.queue()
     revoker = anywhere.start("release", "--force", "job", "--note", " disk \x1b[1mfull\r")
     assert first.line() == "cleaning"
-    assert f"waiting up to 1m for the end of sh (pid {first.pid} " in revoker.line()
+    assert re.search(f"waiting up to 1m for sh on .*:{first.pid} to stop", revoker.line())
     throughout(2.5, lambda: not second.has_output())
     assert anywhere.status()["holders"][0]["revoked"]
     first.finish().fails(76, f"revoked by {WHO} (disk \\x1b[1mfull); the job was stopped")
@@ -189,3 +189,47 @@ def test_a_function_gets_its_grace(dlock):
     assert dlock.is_held()
     result = run.finish()
     assert result.out == "status 76\n" and f"revoked by {WHO}" in result.err
+
+
+def test_what_a_script_starts_after_releasing_from_its_trap_is_stopped_too(dlock):
+    script = """
+    h=$(dlock acquire -n job --grace 1s); trap 'dlock release $h' TERM
+    echo 1; sleep 600 & wait; (life log A 600000 &); exit
+    """
+    run = dlock.spawn("sh", "-c", script).await_start()
+    dlock("release", "--force", "job").succeeds()
+    assert "the job was stopped" in run.finish().err
+    assert dlock.lines() and not dlock.processes("life")
+
+
+def test_a_scripts_logger_takes_its_last_words(dlock):
+    script = f"exec > >(tee log) 2>&1; h=$(dlock acquire -n job); {TIDY}"
+    run = dlock.spawn("bash", "-c", script).await_start()
+    dlock.start("release", "--force", "job")
+    assert run.line() == "cleaning"
+    assert run.finish().status == 3 and "revoked by" in dlock.lines()[-1]
+
+
+def test_a_trap_can_re_enter_the_revoked_lock(anywhere):
+    script = TIDY.replace("echo cleaning", "dlock -n job --strategy fail-fast echo cleaning")
+    run = anywhere.start("-n", "job", "--grace", "1h", "-c", script).await_start()
+    anywhere.start("release", "--force", "job")
+    assert run.line() == "cleaning"
+
+
+def test_a_run_that_has_re_entered_is_stopped_by_the_outer_ones_settings(anywhere):
+    outer = ["-n", "job", "--stop-signal", "USR1", "--grace", "1h"]
+    inner = ["dlock", "-n", "job", "--grace", "0", "-c", TIDY.replace("TERM", "USR1")]
+    run = anywhere.start(*outer, *inner).await_start()
+    anywhere.start("release", "--force", "job")
+    assert run.line() == "cleaning"
+    throughout(1.2, run.is_running)
+    assert run.finish().status == 76
+    until(lambda: not anywhere.is_held())
+
+
+def test_a_nested_run_frees_its_own_lock_when_the_outer_job_is_killed(dlock):
+    run = dlock.start("-n", "job", "dlock", "-n", "inner", "-l", "1h", "-c", TIDY).await_start()
+    dlock("release", "--force", "--now", "job").succeeds()
+    run.ends().fails(76)
+    assert not dlock.is_held("inner")

@@ -1,5 +1,6 @@
 """Signals to the process group, and job control."""
 
+import contextlib
 import os
 import signal
 
@@ -41,8 +42,8 @@ AS_A_JOB = {"start_new_session": False, "process_group": 0}
 @pytest.mark.parametrize("depth", [1, 2, 3])
 def test_one_signal_to_the_group_reaches_the_job_once(dlock, depth):
     run = start_counter(dlock, depth, **AS_A_JOB)
-    for number in [signal.SIGTERM, signal.SIGRTMIN, signal.SIGTSTP, signal.SIGCONT] * 10:
-        for send in (os.killpg, os.kill):
+    for send in [os.killpg, os.kill] * 10:
+        for number in (signal.SIGTERM, signal.SIGRTMIN, signal.SIGTSTP, signal.SIGCONT):
             send(run.pid, number)
             assert signals_until_relayed(run) == [number]
 
@@ -124,12 +125,64 @@ def test_ctrl_z_does_not_stop_a_job_that_ignores_it(dlock, own):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_suspended_waiter_takes_no_lock(dlock, send):
+@pytest.mark.parametrize("resume", [os.kill, os.killpg])
+def test_a_suspended_waiter_takes_no_lock(dlock, send, resume):
     holder = dlock.hold()
     waiter = dlock.queue(**AS_A_JOB)
     send(waiter.pid, signal.SIGTSTP)
     assert stopped_by(waiter) == signal.SIGTSTP
     holder.finish()
     throughout(0.3, lambda: not dlock.is_held())
-    send(waiter.pid, signal.SIGCONT)
+    resume(waiter.pid, signal.SIGCONT)
     waiter.await_start().finish().succeeds()
+
+
+@pytest.mark.parametrize("wrappers", [[], ["dlock", "-n", "inner"]])
+def test_a_program_whose_shell_dies_of_the_groups_signal_gets_no_second(dlock, wrappers):
+    dlock.write("counter", COUNTER)
+    job = ["sh", "-c", "/usr/bin/python3 counter; :"]
+    run = dlock.start("-n", "job", "--grace", "1s", *wrappers, *job).await_start()
+    until(lambda: len(dlock.processes("lock-witness")) == 1 + bool(wrappers))
+    os.killpg(run.pid, signal.SIGTERM)
+    result = run.finish()
+    assert (result.status, result.out) == (-signal.SIGTERM, f"{signal.SIGTERM.value}\n")
+
+
+def test_ctrl_c_still_ends_the_background_processes_that_ignore_it(dlock):
+    script = "(trap 'echo term; exit' TERM; echo 1; while :; do sleep 0.02 & wait; done) & wait"
+    run = dlock.start("-n", "job", "--grace", "1h", "-c", script).await_start()
+    until(lambda: dlock.processes("lock-witness"))
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.finish().out == "term\n"
+
+
+def test_a_cont_that_follows_a_stop_at_once_is_not_overtaken(dlock):
+    run = dlock.start("-n", "job", "cat", **AS_A_JOB)
+    until(lambda: dlock.processes("lock-witness"))
+    for spins in range(0, 20000, 100):
+        os.killpg(run.pid, signal.SIGTSTP)
+        sum(range(spins))
+        os.killpg(run.pid, signal.SIGCONT)
+        for _ in range(3):  # a late stop falls between two of them
+            run.tell("awake")
+            assert run.line() == "awake"
+    run.finish().succeeds()
+
+
+def test_a_signal_that_reaches_the_witness_last_does_not_swallow_the_next(dlock):
+    run = start_counter(dlock, 1)
+    [witness] = dlock.processes("lock-witness")
+    is_clear = lambda: "ShdPnd:\t0000000000000000" in processes.read(witness, "status")
+
+    # A busy machine can make a try slower than any loop of kill, but a witness that never forgets
+    # fails every one.
+    def forgets():
+        run.process.terminate()
+        signals_until_relayed(run)
+        os.kill(witness, signal.SIGTERM)
+        with contextlib.suppress(TimeoutError):
+            return until(is_clear, patience=1)
+
+    until(forgets)
+    run.process.terminate()
+    assert signals_until_relayed(run) == [signal.SIGTERM]

@@ -95,9 +95,11 @@ TEST_CASE("leftovers are met as --leftovers says") {
 TEST_CASE("a signal takes the leftovers along, and KILL the daemons too") {
   const Leftovers leftovers = GENERATE(Leftovers::hold, Leftovers::release);
   for (const JobEnd& end : {JobEnd::with_status(SIGTERM), JobEnd{.was_asked = true}}) {
-    CHECK(order_after(leftovers, end, 0ms) == Order{Action::terminate, Scope::attached});
-    CHECK(order_after(leftovers, end, 5s) == Order{Action::kill, Scope::attached});
+    CHECK(order_after(leftovers, end, 200ms) == Order{Action::terminate, Scope::attached});
+    CHECK(order_after(leftovers, end, 0ms).action ==
+          (end.was_asked ? Action::terminate : Action::await));
   }
+  CHECK(order_after(leftovers, {.was_asked = true}, 5s) == Order{Action::kill, Scope::attached});
   CHECK(order_after(leftovers, JobEnd::with_status(SIGKILL), 5s) ==
         Order{Action::kill, Scope::everything});
 }

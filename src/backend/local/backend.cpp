@@ -170,7 +170,7 @@ public:
              const Deadline& deadline) override {
     Strings owners;
     for (const queue::Ticket& ticket : watched) {
-      if (ticket.name != k_no_process) {
+      if (!ticket.is_unguarded) {
         owners.push_back(ticket.who.owner);
       }
     }
@@ -212,8 +212,6 @@ public:
   }
 
 private:
-  static constexpr std::string_view k_no_process = "unguarded";
-
   const Folder& folder() { return m_folder ? *m_folder : m_folder.emplace(m_path); }
   Presence& presence() { return m_presence ? *m_presence : m_presence.emplace(folder()); }
 
@@ -281,8 +279,8 @@ private:
     for (const Entry& entry : page.entries) {
       snapshot.tickets.push_back(
           {queue::Claimant::decode(entry.claimant), entry.position,
-           entry.expires ? std::optional(*entry.expires - store_time()) : std::nullopt,
-           std::string(entry.needs_process ? "" : k_no_process)});
+           entry.expires ? std::optional(*entry.expires - store_time()) : std::nullopt, "",
+           !entry.needs_process});
     }
     return snapshot;
   }

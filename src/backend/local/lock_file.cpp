@@ -61,7 +61,7 @@ std::string LockFile::read(const Deadline& deadline) {
 void LockFile::update(const std::function<std::optional<std::string>(std::string)>& edit,
                       bool durable, const Deadline& deadline) {
   // Ctrl-Z in here would hold up everyone else.
-  const os::StopSignalBlock block;
+  const os::SignalBlock block;
   lock(deadline);
   const std::unique_ptr<os::Fd, void (*)(os::Fd*)> unlock(
       &m_file, [](os::Fd* file) { flock(file->get(), LOCK_UN); });

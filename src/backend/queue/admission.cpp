@@ -11,7 +11,7 @@ namespace {
 const HoldRecord* parent_of(const Claimant& who, const std::vector<HoldRecord>& holds) {
   for (auto owner = who.ancestors.rbegin(); owner != who.ancestors.rend(); ++owner) {
     for (const HoldRecord& hold : holds) {
-      if (hold.who.owner == *owner && !hold.finished && !hold.revoked) {
+      if (hold.who.owner == *owner && !hold.finished) {
         return &hold;
       }
     }

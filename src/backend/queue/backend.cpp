@@ -62,7 +62,7 @@ public:
 
   HoldStatus renew(const Claim& claim, const Deadline& deadline) override {
     LockRules rules = read(claim.key, deadline);
-    HoldStatus status = status_in(rules, claim);
+    HoldStatus status = rules.status_of(claim.owner);
     if (status.standing == Standing::lost || !m_storage->extend(claim, deadline)) {
       return {};
     }
@@ -75,14 +75,14 @@ public:
 
   HoldStatus check(const Claim& claim, const Deadline& deadline) override {
     LockRules rules = read(claim.key, deadline);
-    return status_in(rules, claim);
+    return rules.status_of(claim.owner);
   }
 
   HoldStatus record(const Claim& claim, const ReleaseReport& report,
                     const Deadline& deadline) override {
     return until_settled(deadline, [&] {
       LockRules rules = read(claim.key, deadline);
-      const HoldStatus status = status_in(rules, claim);
+      const HoldStatus status = rules.status_of(claim.owner);
       return status.standing != Standing::held ||
                      commit(claim.key, rules, rules.record(claim, report), deadline)
                  ? std::optional(status)
@@ -99,7 +99,8 @@ public:
     const bool held = until_settled(deadline, [&] {
       LockRules rules = read(claim.key, deadline);
       // Remembered for a repeat, which would find the hold gone.
-      progress.was_held = progress.was_held || status_in(rules, claim).standing == Standing::held;
+      const HoldRecord* const hold = rules.hold_of(claim.owner);
+      progress.was_held = progress.was_held || (hold != nullptr && !hold->revoked);
       return commit(claim.key, rules, rules.release(claim, report), deadline)
                  ? std::optional(progress.was_held)
                  : std::nullopt;
@@ -162,13 +163,6 @@ private:
       os::sleep_until(deadline.within(jittered(Duration(std::min(conflicts, 20)))));
     }
     throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
-  }
-
-  static HoldStatus status_in(LockRules& rules, const Claim& claim) {
-    const HoldRecord* const hold = rules.hold_of(claim.owner);
-    return hold == nullptr
-               ? HoldStatus()
-               : HoldStatus{hold->revoked ? Standing::revoked : Standing::held, hold->revocation};
   }
 
   // A note that cannot be stored takes nothing from the renewal, and goes with the next.

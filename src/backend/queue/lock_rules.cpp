@@ -43,7 +43,9 @@ LockRules::LockRules(std::string key, Snapshot snapshot)
     m_record.runs.clear();
   }
   for (HoldRecord& hold : m_record.holds) {
-    if (!hold.finished && ticket_of(hold) == nullptr) {
+    const Ticket* const ticket = ticket_of(hold);
+    hold.unguarded = hold.unguarded || (ticket != nullptr && ticket->is_unguarded);
+    if (!hold.finished && ticket == nullptr) {
       remember(hold, Outcome::lost, std::nullopt, 0ms);
       hold.finished = true;
     }
@@ -75,6 +77,21 @@ HoldRecord* LockRules::hold_of(const std::string& owner) {
   const auto found = std::ranges::find_if(
       m_record.holds, [&](const HoldRecord& h) { return h.who.owner == owner && !h.finished; });
   return found != m_record.holds.end() ? &*found : nullptr;
+}
+
+HoldStatus LockRules::status_of(const std::string& owner) {
+  const HoldRecord* const hold = hold_of(owner);
+  if (hold == nullptr || !hold->revoked) {
+    return {hold == nullptr ? Standing::lost : Standing::held};
+  }
+  // The run around a revoked one stops both in good order, by its own settings.
+  const auto stops_it = [&](const std::string& ancestor) {
+    const HoldRecord* const outer = hold_of(ancestor);
+    return outer != nullptr && outer->revoked && outer->who.host == hold->who.host;
+  };
+  return !hold->revocation.skips_grace && std::ranges::any_of(hold->who.ancestors, stops_it)
+             ? HoldStatus{Standing::held}
+             : HoldStatus{Standing::revoked, hold->revocation};
 }
 
 Queue LockRules::queue() const {
@@ -232,7 +249,7 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
   if (hold == nullptr) {
     return finish(false, claim.permits);
   }
-  hold->recorded = hold->recorded || report.is_recorded;
+  hold->recorded = hold->recorded || report.is_recorded; // 0.1 drops the flag when it rewrites
   if (report.outcome != Outcome::cancelled) {
     take_result(*hold, claim, report);
   } else if (Counters* const tally = counters(hold->history)) {

@@ -17,6 +17,7 @@ public:
   const Ticket* ticket_of(const std::string& owner) const;
   // Its running hold, if it has one.
   HoldRecord* hold_of(const std::string& owner);
+  HoldStatus status_of(const std::string& owner);
 
   // Throws if the claim can never be granted as things stand.
   Obstacles obstacles(const Claim& claim, const Ticket& ticket) const;

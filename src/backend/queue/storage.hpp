@@ -12,7 +12,8 @@ struct Ticket {
   Claimant who;         // where reading is costly, only what admission needs unless asked for all
   int64_t position = 0; // rises with arrival
   std::optional<Duration> left;
-  std::string name; // the storage's own
+  std::string name;          // the storage's own
+  bool is_unguarded = false; // where the storage knows that by itself
 };
 
 struct Snapshot {

@@ -215,6 +215,7 @@ private:
     }
     Ticket& ticket = parsed->ticket;
     if (parsed->expires) {
+      ticket.is_unguarded = true;
       ticket.left = std::chrono::ceil<Duration>(*parsed->expires - time());
       if (ticket.left <= 0ms) {
         session(deadline).transact({{Kind::remove, ticket_path(key, ticket)}}, deadline);

@@ -51,25 +51,30 @@ std::string announcement(const Settings& settings, const Plan& plan, const RunRe
   return settings.flag("json") ? as_json(handle, variables) : handle + "\n";
 }
 
-Error not_a_script(const std::string& reason) {
-  return {Fault::usage,
-          cat(reason, "; name the process to hold the lock for with --pid, or wrap the "
-                      "work with dlock --name NAME -- COMMAND")};
-}
-
 os::Process calling_shell() {
-  auto caller = os::find_caller();
+  const auto refusal = [](const std::string& reason, std::string_view cure) {
+    return Error(Fault::usage,
+                 cat(reason, "; name the process to hold the lock for with --pid", cure));
+  };
+  constexpr std::string_view k_or_wrap = ", or wrap the work with dlock --name NAME -- COMMAND";
+  auto caller = os::find_calling_script();
   if (!caller) {
-    throw not_a_script("cannot see the calling shell in /proc");
+    throw refusal("cannot see the calling shell in /proc", k_or_wrap);
   }
   const os::Process& process = caller->process;
   if (process.local_pid() == 1 && !(caller->captures_output && os::is_interactive_shell(process))) {
-    throw not_a_script(
-        "the parent of dlock is PID 1, which could not be stopped if the lock were lost");
+    throw refusal("the caller of dlock is PID 1, which could not be stopped if the lock were lost",
+                  cat(", give the container an init", k_or_wrap));
   }
-  if (!caller->is_shell) {
-    throw not_a_script(cat("the parent of dlock is ", printable(process.name()), "[", process.pid(),
-                           "], which is not a shell"));
+  if (!os::is_shell(process)) {
+    throw refusal(cat("the caller of dlock is ", printable(process.name()), "[", process.pid(),
+                      "], which is not a shell"),
+                  k_or_wrap);
+  }
+  if (caller->is_in_doubt) {
+    throw refusal("the handle goes past the calling shell to another, and dlock cannot tell which "
+                  "needs the lock",
+                  ", as in --pid $$ or --pid $PPID");
   }
   return std::move(caller->process);
 }

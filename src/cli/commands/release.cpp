@@ -5,6 +5,8 @@
 #include "cli/output/print.hpp"
 #include "cli/store.hpp"
 #include "lock/lock_set.hpp"
+#include "os/children.hpp"
+#include "supervise/helpers.hpp"
 #include "supervise/release_socket.hpp"
 
 namespace dlock::cli {
@@ -20,9 +22,9 @@ RunResult release_in_store(const Settings& settings, const std::vector<Claim>& c
   if (locks.release({outcome, exit_status}, store.options.timeout)) {
     return {outcome};
   }
-  return {Outcome::lost,
-          cat("this handle no longer holds ", quote(claims.front().key),
-              ": its lease lapsed, it was revoked or released before, or it is of another store")};
+  return {Outcome::lost, cat("this handle no longer holds ", quote(claims.front().key),
+                             ": its lease lapsed, its shell has ended, it was revoked or released "
+                             "before, or it is of another store")};
 }
 
 Exit release_handle(const Settings& settings) {
@@ -41,6 +43,7 @@ Exit release_handle(const Settings& settings) {
 
 RunResult release_block(const Settings& settings, const std::vector<Claim>& claims,
                         int exit_status) {
+  os::set_process_title(k_release_title); // so that it is not taken for a part of the job
   const auto result = ReleaseSocket::ask(claims.front().owner, exit_status);
   return result ? *result : release_in_store(settings, claims, exit_status);
 }

@@ -85,14 +85,18 @@ public:
       before.dedupe_left.reset();
     }
     const LockState left = await_departure(before);
-    tell(before, left);
+    tell(std::move(before), left);
     if (left.holders.empty()) {
       return {};
     }
+    const Party& holder = left.holders.front();
     log::error(cat("lock ", quote(m_key), " is revoked, but after ", format_duration(m_patience),
-                   " still held by ", describe(left.holders.front(), left.time),
-                   "; it is free once that job has stopped or its lease has run out; give --now, "
-                   "or a longer --wait"));
+                   " still held by ", describe(holder, left.time),
+                   "; it is free once that job has stopped",
+                   holder.lease_left ? cat(", or in ", rounded_duration(*holder.lease_left),
+                                           " if its dlock is gone")
+                                     : "",
+                   "; give ", m_revocation.skips_grace ? "" : "--now, or ", "a longer --wait"));
     return {k_exit_busy};
   }
 
@@ -112,10 +116,11 @@ private:
         return state;
       }
       if (time_since(began) >= k_short_wait && !std::exchange(has_told, true)) {
-        say(cat("waiting up to ", format_duration(m_patience), " for the end of ",
-                describe(state.holders.front(), state.time),
-                state.holders.size() > 1 ? cat(", and of ", state.holders.size() - 1, " more")
-                                         : ""));
+        const Party& first = state.holders.front();
+        say(cat("waiting up to ", format_duration(m_patience), " for ", first.command, " on ",
+                whereabouts(first),
+                state.holders.size() > 1 ? cat(" and ", state.holders.size() - 1, " more") : "",
+                " to stop"));
       }
       for (const Party& holder : state.holders) {
         // Its record had been evicted, so it could not be told.
@@ -128,7 +133,10 @@ private:
     }
   }
 
-  void tell(const LockState& before, const LockState& left) const {
+  void tell(LockState before, const LockState& left) const {
+    for (Party& holder : before.holders) {
+      holder.revoked = !holder.finished;
+    }
     if (m_settings.flag("json")) {
       return print(json_line({{"key", m_key},
                               {"holders", to_json(before.holders)},

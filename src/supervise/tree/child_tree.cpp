@@ -1,10 +1,14 @@
 #include "supervise/tree/child_tree.hpp"
 
+#include "base/error.hpp"
 #include "os/children.hpp"
 
 namespace dlock {
 
 ChildTree::ChildTree() {
+  if (m_local_session < 0) {
+    throw system_error("getsid");
+  }
   if (os::look_at_children() == os::Children::none) {
     return;
   }

@@ -12,7 +12,7 @@ class ChildTree final : public ProcessTree {
 public:
   ChildTree();
 
-  bool survives_fork() const override { return false; }
+  bool adopts_orphans() const override { return true; }
   bool for_each(const os::ProcessVisit& visit) override;
 
 private:

@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "supervise/titles.hpp"
+#include "os/shell.hpp"
 
 #include <unistd.h>
 
@@ -25,6 +25,8 @@ MarkedTree::MarkedTree(const os::Process& root, Root role)
       return false;
     };
     os::walk_descendants(root, note, nullptr);
+  } else {
+    m_outputs = {root.link_target("fd/1"), root.link_target("fd/2")};
   }
   mark_root();
 }
@@ -52,7 +54,7 @@ void MarkedTree::mark_root() {
   }
 }
 
-void MarkedTree::leave_root() try {
+void MarkedTree::unmark_root() try {
   if (const auto root =
           std::exchange(m_follows_root, false) ? os::Process::find(m_root) : std::nullopt) {
     m_lineage.unmark(*root);
@@ -61,9 +63,9 @@ void MarkedTree::leave_root() try {
   log::detail(cat("cannot take the mark off the shell: ", error.what()));
 }
 
-void MarkedTree::before_signal() {
+void MarkedTree::spare_what_root_starts() {
   if (m_role != Root::member) {
-    leave_root();
+    unmark_root();
   }
 }
 
@@ -81,7 +83,9 @@ bool MarkedTree::for_each(const os::ProcessVisit& visit) {
   Met met;
   const auto enters = [&](const os::Process& process) { return enter(process, met); };
   const auto visit_member = [&visit](const os::Process& process) {
-    if (!ends_by_itself(process.name())) {
+    // Helpers are nobody's to wait for here, since this run's own are among them.
+    if (const Helper helper = helper_kind(process);
+        helper == Helper::none || helper == Helper::witness) {
       visit(process);
     }
   };
@@ -112,19 +116,22 @@ bool MarkedTree::for_each(const os::ProcessVisit& visit) {
 }
 
 bool MarkedTree::enter(const os::Process& process, Met& met) {
-  if (m_older.contains(process.id()) || !met.insert(process.pid()).second) {
+  // A script's logger ends by itself, and its last words need it.
+  if (m_older.contains(process.id()) || !met.insert(process.pid()).second ||
+      os::only_logs(process, m_outputs)) {
     return false;
   }
-  if (process.name() == k_release_title && process.parent() == m_root.pid) {
-    before_signal(); // a launcher's job has come and gone
+  if (helper_kind(process) == Helper::release && process.parent() == m_root.pid) {
+    spare_what_root_starts(); // a launcher's job has come and gone
   }
   adopt(process);
   return true;
 }
 
-// Marked, so that a child that it forks just before it dies is found too.
+// Marked, so that a child that it forks just before it dies is found too. One that cannot be marked
+// is still known, and so are its children while it lives.
 void MarkedTree::adopt(const os::Process& process) {
-  if (!ends_by_itself(process.name()) && process.id() != m_root &&
+  if (helper_kind(process) == Helper::none && process.id() != m_root &&
       m_known.insert(process.id()).second) {
     m_lineage.mark(process);
   }

@@ -23,18 +23,20 @@ public:
 
   // Throws unless the root has the mark, which a dlock beside this one may have overwritten.
   void mark_root();
-  // What a spared root starts from now on is no part of the job.
-  void leave_root();
+  // What a root that is no member starts from now on is no part of the job.
+  void spare_what_root_starts();
+  // For when the job is over.
+  void unmark_root();
 
   Census kill(Scope scope) override;
-  bool survives_fork() const override { return true; }
+  bool adopts_orphans() const override { return false; }
   bool for_each(const os::ProcessVisit& visit) override;
 
 private:
   using Met = std::set<pid_t>;
 
   pid_t session() override { return m_session; }
-  void before_signal() override;
+  void before_signal() override { spare_what_root_starts(); }
   void adopt(const os::Process& process);
   bool enter(const os::Process& process, Met& met);
   bool search(Met& met, Met& strangers, const os::ProcessVisit& visit);
@@ -44,6 +46,7 @@ private:
   Root m_role = Root::spared;
   pid_t m_session = 0;
   bool m_follows_root = false;
+  Strings m_outputs;               // the root's stdout and stderr
   std::set<os::ProcessId> m_older; // what a spared root had before
   std::set<os::ProcessId> m_known;
   std::set<os::ProcessId> m_zombies;

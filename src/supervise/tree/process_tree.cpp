@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "os/children.hpp"
-#include "supervise/titles.hpp"
 #include "supervise/tree/child_tree.hpp"
 
 #include <unistd.h>
@@ -12,6 +11,9 @@
 namespace dlock {
 
 namespace {
+
+// For the guardian of a nested run, whose job is dead, to release its own locks.
+constexpr Duration k_time_to_release = 500ms;
 
 // Such as sudo, which can pass a TERM on to a child that we may not signal, but not a KILL.
 bool is_relay(const os::Process& process) {
@@ -41,16 +43,16 @@ std::string Census::summary() const {
 }
 
 Census ProcessTree::census(Scope scope) {
-  return look(scope, [](const os::Process&) {});
+  return look(scope, [](const os::Process&, Helper) {});
 }
 
-Census ProcessTree::terminate(Scope scope, int signal) {
+Census ProcessTree::terminate(Scope scope, int signal, const os::ProcessFilter& has_had_signal) {
   // The witness of a nested run goes first, so that its dlock does not relay a second copy.
   std::vector<os::ProcessId> members;
-  Census found = look(scope, [&](const os::Process& process) {
-    if (process.name() == k_witness_title) {
+  Census found = look(scope, [&](const os::Process& process, Helper helper) {
+    if (helper == Helper::witness && !has_had_signal(process)) {
       process.signal(signal);
-    } else if (!ends_by_itself(process.name())) {
+    } else if (helper == Helper::none && !has_had_signal(process)) {
       before_signal();
       members.push_back(process.id());
     }
@@ -70,27 +72,29 @@ Census ProcessTree::terminate(Scope scope, int signal) {
 }
 
 Census ProcessTree::kill(Scope scope) {
-  return look(scope, [this](const os::Process& process) {
-    if (process.name() != k_witness_title) {
+  m_kill_keepers_at = std::min(m_kill_keepers_at, now() + k_time_to_release);
+  return look(scope, [this](const os::Process& process, Helper helper) {
+    if (helper == Helper::none || (helper != Helper::witness && now() >= m_kill_keepers_at)) {
       before_signal();
       process.signal(is_relay(process) ? SIGTERM : SIGKILL);
     }
   });
 }
 
-Census ProcessTree::look(Scope scope, const os::ProcessVisit& act) {
+Census ProcessTree::look(Scope scope, const std::function<void(const os::Process&, Helper)>& act) {
   Census found;
   const auto take = [&](const os::Process& process) {
     // A session that cannot be told counts as the caller's.
     if (scope == Scope::attached && process.session() >= 0 && process.session() != session()) {
       return;
     }
-    act(process);
-    if (process.name() != k_witness_title) {
+    const Helper helper = helper_kind(process);
+    act(process, helper);
+    if (helper != Helper::witness) {
+      if (found.processes.empty()) {
+        found.first_end = process.end_descriptor();
+      }
       found.processes.push_back(cat(printable(process.name()), "[", process.pid(), "]"));
-    }
-    if (found.processes.size() == 1 && !found.first_end && process.name() != k_witness_title) {
-      found.first_end = process.end_descriptor();
     }
   };
   m_spare.lend([&] {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "os/descendants.hpp"
+#include "supervise/helpers.hpp"
 #include "supervise/stop_policy.hpp"
 
 #include <memory>
@@ -27,12 +28,13 @@ public:
   virtual ~ProcessTree() = default;
 
   Census census(Scope scope);
-  // The signal, and CONT so that stopped processes can act on it.
-  Census terminate(Scope scope, int signal);
+  // The signal, and CONT so that stopped processes can act on it, to all but those that have had
+  // one.
+  Census terminate(Scope scope, int signal, const os::ProcessFilter& has_had_signal);
   virtual Census kill(Scope scope);
 
-  // Whether a forked copy finds the same processes, even once this process is gone.
-  virtual bool survives_fork() const = 0;
+  // If not, a forked copy finds the same processes, even once this process is gone.
+  virtual bool adopts_orphans() const = 0;
 
   // Calls `visit` for every live process. Returns whether it can vouch that there is no other.
   virtual bool for_each(const os::ProcessVisit& visit) = 0;
@@ -43,9 +45,10 @@ protected:
   virtual void before_signal() {}
 
 private:
-  Census look(Scope scope, const os::ProcessVisit& act);
+  Census look(Scope scope, const std::function<void(const os::Process&, Helper)>& act);
 
   os::SpareDescriptors m_spare;
+  Instant m_kill_keepers_at = k_never;
 };
 
 // What this process starts from now on.

@@ -45,7 +45,7 @@ local function enclosing_hold()
   local parent, lineage = nil, {}
   for owner in string.gmatch(request.ancestors or '', '[^,]+') do
     local hold = load_record(key.holds, owner)
-    if hold and not hold.finished and not hold.revoked and is_intact(hold) then
+    if hold and not hold.finished and is_intact(hold) then
       parent, lineage[owner] = hold, true
     end
   end

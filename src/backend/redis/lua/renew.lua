@@ -4,12 +4,22 @@ local function require_primary()
   call('hdel', key.state, '')
 end
 
+-- The run around a revoked one stops both in good order, by its own settings.
+local function is_stopped_from_outside(hold)
+  for owner in string.gmatch(hold.revoked_now and '' or hold.ancestors or '', '[^,]+') do
+    local outer = load_record(key.holds, owner)
+    if outer and outer.revoked and outer.host == hold.host and outer.expires > now then
+      return true
+    end
+  end
+end
+
 -- It ends with reads of Redisson's keys, because a read is what arms client tracking.
 local function standing(hold, reply)
   if not hold or not is_intact(hold) then
     require_primary()
     reply.standing = 'lost'
-  elseif hold.revoked then
+  elseif hold.revoked and not is_stopped_from_outside(hold) then
     reply.standing = 'revoked'
     reply.by, reply.note, reply.now = hold.revoked_by, hold.revoked_for, hold.revoked_now
   else

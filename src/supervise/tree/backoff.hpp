@@ -5,7 +5,7 @@
 namespace dlock {
 
 // Repeated looks at processes that are waited for. Most ends show as events, so it backs off.
-class Patrol {
+class Backoff {
 public:
   Instant next_look(const Census& census) const;
 

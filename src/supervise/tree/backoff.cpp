@@ -1,4 +1,4 @@
-#include "supervise/tree/patrol.hpp"
+#include "supervise/tree/backoff.hpp"
 
 #include "base/log.hpp"
 #include "os/children.hpp"
@@ -9,13 +9,13 @@
 
 namespace dlock {
 
-Instant Patrol::next_look(const Census& census) const {
+Instant Backoff::next_look(const Census& census) const {
   const bool has_event = static_cast<bool>(census.first_end);
   return now() + std::clamp<Duration>(time_since(m_since) / 2, has_event ? 20ms : 1ms,
                                       has_event ? 1s : 200ms);
 }
 
-void Patrol::complain_if_overdue(const Census& census) {
+void Backoff::complain_if_overdue(const Census& census) {
   if (time_since(m_since) > 1s && !std::exchange(m_has_complained, true)) {
     log::error(cat("cannot stop ", census.summary(),
                    ", and will not release before it ends; for a job that changes user, run "
@@ -25,16 +25,16 @@ void Patrol::complain_if_overdue(const Census& census) {
 
 void kill_and_wait(ProcessTree& tree) {
   log::stop_blocking();
-  for (Patrol patrol;;) {
+  for (Backoff backoff;;) {
     os::reap_children();
     const Census census = tree.kill(Scope::everything);
     if (census.is_empty()) {
       return;
     }
-    patrol.complain_if_overdue(census);
+    backoff.complain_if_overdue(census);
     // A wait that fails only makes for an early look.
     pollfd end{census.first_end.get(), POLLIN, 0};
-    poll(&end, 1, static_cast<int>(std::max(time_until(patrol.next_look(census)), 1ms).count()));
+    poll(&end, 1, static_cast<int>(std::max(time_until(backoff.next_look(census)), 1ms).count()));
   }
 }
 
