@@ -1,12 +1,12 @@
 #include "os/command.hpp"
 
 #include "base/error.hpp"
-#include "os/deadline.hpp"
 
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
+#include <cstring>
+#include <memory>
 
 namespace dlock::os {
 
@@ -14,50 +14,81 @@ namespace {
 
 constexpr std::string_view k_title = "lock-job";
 
-bool set_variable(std::string_view variable) {
-  const auto [name, value] = cut(variable, "=");
-  return (value ? setenv(std::string(name).c_str(), std::string(*value).c_str(), 1)
-                : unsetenv(std::string(name).c_str())) == 0;
-}
+constexpr size_t k_longest_order = size_t{120} * 1024; // 64 keys and 512 ancestors take 88 KiB
+constexpr size_t k_usual_variables = 256;
 
-// The order is the program's number and the variables, parted by NUL bytes.
-void execute_on_order(const Fd& gate, std::span<const Strings* const> programs,
-                      const InheritedSignals& signals) {
-  wait_for(gate.get(), POLLIN, {});
-  const std::string order = receive_message(gate.get()).value_or("");
-  const auto parts = split(order, '\0');
-  const auto program = to_integer(parts.front());
-  if (program && std::all_of(parts.begin() + 1, parts.end(), set_variable)) {
-    std::vector<char*> argv;
-    for (const std::string& word : *programs[static_cast<size_t>(*program)]) {
-      argv.push_back(const_cast<char*>(word.c_str()));
+// The child pays for each page that it touches, so all that it needs is made before the fork, and
+// left untouched where it is only room.
+struct Launch {
+  std::vector<std::vector<char*>> programs;
+  std::vector<char*> environment;
+  std::unique_ptr<char[]> order{new char[k_longest_order]}; // NOLINT(*-avoid-c-arrays)
+
+  explicit Launch(std::initializer_list<const Strings*> word_lists) {
+    for (const Strings* words : word_lists) {
+      std::vector<char*>& argv = programs.emplace_back();
+      for (const std::string& word : *words) {
+        argv.push_back(const_cast<char*>(word.c_str()));
+      }
+      argv.push_back(nullptr);
     }
-    argv.push_back(nullptr);
+    environment.reserve(k_usual_variables);
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      environment.push_back(*entry);
+    }
+  }
+
+  void set_variable(char* variable) {
+    const size_t length = std::strcspn(variable, "=");
+    std::erase_if(environment, [&](const char* entry) {
+      return std::strncmp(entry, variable, length) == 0 && entry[length] == '=';
+    });
+    if (variable[length] == '=') {
+      environment.push_back(variable);
+    }
+  }
+
+  // The order is the program's number, and the variables, each of which ends with a NUL byte.
+  void execute_on_order(int gate, const InheritedSignals& signals) {
+    const ssize_t size = read(gate, order.get(), k_longest_order);
+    if (size < 0) {
+      throw system_error("read");
+    }
+    if (size == 0) {
+      return;
+    }
+    for (char* next = &order[1]; next < order.get() + size; next += std::strlen(next) + 1) {
+      set_variable(next);
+    }
+    environment.push_back(nullptr);
+    char* const* const argv = programs.at(static_cast<size_t>(order[0])).data();
     restore_descriptor_limit();
     signals.restore();
-    execvp(argv.front(), argv.data());
-    send_message(gate.get(), cat(errno));
+    execvpe(argv[0], argv, environment.data());
+    send_message(gate, cat(errno));
     _exit(127);
   }
-}
+};
 
 } // namespace
 
 Command::Command(std::initializer_list<const Strings*> programs, const InheritedSignals& signals) {
+  Launch launch(programs);
   std::pair<Fd, Fd> gate = socket_pair();
   m_child.emplace(k_title, std::span<char*>(), [&] {
     gate.first.close();
-    execute_on_order(gate.second, programs, signals);
+    launch.execute_on_order(gate.second.get(), signals);
   });
   m_gate = std::move(gate.first);
 }
 
 void Command::start(size_t program, const Strings& variables) {
-  std::string order = cat(program);
+  std::string order(1, static_cast<char>(program));
   for (const std::string& variable : variables) {
-    order.append(1, '\0').append(variable);
+    order.append(variable).append(1, '\0');
   }
-  if (!send_message(m_gate.get(), order)) {
+  errno = E2BIG;
+  if (order.size() > k_longest_order || !send_message(m_gate.get(), order)) {
     throw system_error("cannot start the command");
   }
   m_child->disown();
