@@ -42,9 +42,17 @@ Json parse(std::string_view document) {
 
 } // namespace
 
-std::string json_at(std::string_view document, const std::vector<std::string_view>& path) {
-  const Json root = parse(document);
-  const Json* value = &root;
+struct JsonDocuments::Parsed {
+  Json root;
+};
+
+std::string JsonDocuments::value_at(std::string_view document,
+                                    const std::vector<std::string_view>& path) {
+  auto known = m_parsed.find(document);
+  if (known == m_parsed.end()) {
+    known = m_parsed.emplace(document, std::make_shared<Parsed>(Parsed{parse(document)})).first;
+  }
+  const Json* value = &known->second->root;
   for (const std::string_view step : path) {
     const auto index = static_cast<size_t>(to_integer(step).value_or(-1));
     if (value->is_array() && index < value->size()) {

@@ -25,6 +25,7 @@ std::string short_hash(std::string_view text) {
   return to_hex(os::sha256(text).substr(0, 16));
 }
 
+constexpr size_t k_most_placeholders = 64;
 constexpr size_t k_most_filters = 8;
 constexpr std::array<Filter, 3> k_filters{
     {{"basename", base_name}, {"hash", short_hash}, {"lower", to_lower}}};
@@ -35,7 +36,7 @@ std::string expand_placeholder(std::string_view body, const Job& job) {
   const auto [source, fallback] = cut(head, ":-");
   Value value = look_up(trim(source), job);
   if (value.text.empty() && fallback) {
-    value.text = *fallback;
+    value.text = trim(*fallback);
   } else if (!value.missing.empty()) {
     throw Error(Fault::usage, cat(value.missing, "; supply it, or give a default: <", trim(source),
                                   ":-DEFAULT>"));
@@ -75,6 +76,7 @@ std::string expand(std::string_view name_template, const Job& job, size_t limit)
   std::string_view rest = trim(name_template);
   refuse_spring_syntax(rest);
   std::string name;
+  size_t placeholders = 0;
   for (Cut parts = cut(rest, "<"); parts.after && name.size() <= limit; parts = cut(rest, "<")) {
     name += parts.before;
     if (parts.after->starts_with('<')) {
@@ -86,6 +88,10 @@ std::string expand(std::string_view name_template, const Job& job, size_t limit)
     if (!tail) {
       throw Error(Fault::usage,
                   cat(quote(name_template), " has a '<' without '>'; write << for a literal one"));
+    }
+    if (++placeholders > k_most_placeholders) {
+      throw Error(Fault::usage, cat(quote(name_template), " has placeholders past the limit of ",
+                                    k_most_placeholders, "; use fewer, as with <@|hash>"));
     }
     try {
       name += expand_placeholder(body, job);

@@ -1,7 +1,6 @@
 #include "naming/placeholders.hpp"
 
 #include "base/error.hpp"
-#include "naming/json_path.hpp"
 #include "os/clock.hpp"
 #include "os/host.hpp"
 
@@ -12,8 +11,10 @@ namespace dlock::naming {
 
 namespace {
 
-Value required(std::string text, std::string why_missing) {
-  return text.empty() ? Value{.missing = std::move(why_missing)} : Value{std::move(text)};
+// Env files, secrets and Windows leave blanks and line ends around a value on some hosts only.
+Value required(std::string_view text, std::string why_missing) {
+  text = trim(text);
+  return text.empty() ? Value{.missing = std::move(why_missing)} : Value{std::string(text)};
 }
 
 Value positional(size_t index, const Job& job) {
@@ -23,7 +24,7 @@ Value positional(size_t index, const Job& job) {
   if (job.is_shell_text && index > 0 && job.words.size() == 1) {
     return {.missing = "-c was given no argument after its text"};
   }
-  return {index < job.words.size() ? job.words[index] : ""};
+  return {std::string(index < job.words.size() ? trim(job.words[index]) : "")};
 }
 
 Value all_arguments(std::string_view /*parameter*/, const Job& job) {
@@ -31,7 +32,8 @@ Value all_arguments(std::string_view /*parameter*/, const Job& job) {
     return positional(1, job);
   }
   Strings words;
-  std::transform(job.words.begin() + 1, job.words.end(), std::back_inserter(words), shell_word);
+  std::transform(job.words.begin() + 1, job.words.end(), std::back_inserter(words),
+                 [](const std::string& word) { return shell_word(trim(word)); });
   return {join(words, " ")};
 }
 
@@ -46,27 +48,43 @@ Value option(std::string_view name, const Job& job) {
     if (!value && i + 1 < job.words.size() && !job.words[i + 1].starts_with("--")) {
       value = job.words[++i];
     }
+    value = trim(value.value_or(""));
     if (found && found != value) {
       throw Error(Fault::usage, "the command has that option twice, with different values");
     }
-    found = value.value_or("");
+    found = value;
   }
-  return required(std::string(found.value_or("")), "the command has no value for that option");
+  return required(found.value_or(""), "the command has no value for that option");
+}
+
+bool is_wholly_quoted(std::string_view text) {
+  return (text.starts_with('"') || text.starts_with('\'')) &&
+         text.find(text.front(), 1) == text.size() - 1;
 }
 
 Value variable(std::string_view name, const Job& /*job*/) {
-  return required(os::environment_variable(std::string(name)).value_or(""),
-                  "that variable is unset or empty");
+  Value value = required(os::environment_variable(std::string(name)).value_or(""),
+                         "that variable is unset or empty");
+  // A shell would have removed them, and so other hosts may lack them.
+  if (is_wholly_quoted(value.text)) {
+    throw Error(Fault::usage, "the variable's value is in quotes, as an env file or a secret can "
+                              "leave it; set it without them");
+  }
+  return value;
 }
 
 Value date(std::string_view format, const Job& job) {
+  if (!format.empty() && replace_all(format, "%%", "").find('%') == std::string::npos) {
+    throw Error(Fault::usage, "that format has no %, so it would never change; write it as for "
+                              "date(1), as in %Y%m%d, and in a crontab with \\%");
+  }
   return required(os::format_utc(job.time, format.empty() ? "%Y-%m-%d" : std::string(format)),
                   "that format gives no text, or too much");
 }
 
 template <std::string (*fact)()>
 Value host_fact(std::string_view /*parameter*/, const Job& /*job*/) {
-  return {fact()};
+  return {std::string(trim(fact()))};
 }
 
 enum class Parameter { none, optional, required };
@@ -116,7 +134,8 @@ Value look_up(std::string_view source, const Job& job) {
   if (document.text.empty()) {
     return required("", document.missing.empty() ? "there is no such argument" : document.missing);
   }
-  return required(json_at(document.text, split(*path, '.')), "the JSON has no value at that path");
+  return required(job.documents.value_at(document.text, split(*path, '.')),
+                  "the JSON has no value at that path");
 }
 
 } // namespace dlock::naming

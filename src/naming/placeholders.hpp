@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "naming/json_path.hpp"
 
 #include <chrono>
 
@@ -11,6 +12,7 @@ struct Job {
   bool is_shell_text = false;
   // Read once, so that several <date>s agree.
   std::chrono::system_clock::time_point time = std::chrono::system_clock::now();
+  mutable JsonDocuments documents{};
 };
 
 struct Value {

@@ -45,6 +45,20 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
+bool append_whole(int fd, std::string_view bytes) {
+  const ssize_t size = write(fd, bytes.data(), bytes.size());
+  const off_t end = size > 0 && size < std::ssize(bytes) ? lseek(fd, 0, SEEK_CUR) : -1;
+  if (end < 0) {
+    return size >= 0 && write_all(fd, bytes.substr(static_cast<size_t>(size)));
+  }
+  // Not if someone has appended since.
+  if (lseek(fd, 0, SEEK_END) == end) {
+    [[maybe_unused]] const int result = ftruncate(fd, end - size);
+  }
+  errno = ENOSPC;
+  return false;
+}
+
 Fd open_folder(int at, const std::string& path) {
   return Fd(openat(at, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }

@@ -19,6 +19,9 @@ std::optional<std::string> read_file(int at, const std::string& path, size_t lim
 // not everything could be written.
 bool write_all(int fd, std::string_view bytes);
 
+// The same for a descriptor in append mode, but takes back a part that did not all fit.
+bool append_whole(int fd, std::string_view bytes);
+
 // Closed, with errno set, on failure.
 Fd open_folder(int at, const std::string& path);
 

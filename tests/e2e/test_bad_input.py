@@ -1,6 +1,7 @@
 """Wrong input gets one line, before anything is contacted."""
 
 import json
+import json
 
 import pytest
 
@@ -31,7 +32,7 @@ WRONG = [
     (["-n", "a", "-u", "redis://h:port"], "port"),
     (["-n", "a", "-u", "local:relative"], "full path"),
     (["-n", "a", "-u", "zk://h/a//b"], "zk://"),
-    (["-n", "a", "-u", "postgres://h?nonsense=1"], "libpq says"),
+    (["-n", "a", "-u", "postgres://h/d?nonsense=1"], "libpq says"),
     (["-n", ""], "empty name"),
     (["-n", "<env:UNSET>"], "unset or empty"),
     (["-n", "<nope>"], "unknown placeholder"),
@@ -124,3 +125,30 @@ def test_logs_can_be_json(dlock):
     assert [record["message"].split()[0] for record in records] == ["acquired", "released"]
     assert records[1]["message"] == "released 'lock:a\"\\\\xff\\x07'"
     assert json.loads(dlock("--log-format", "json", "-n", "<", "true").err)["level"] == "error"
+
+
+@pytest.mark.parametrize("value", ["prod\n", "prod\r\n", " prod", "\tprod  "])
+def test_blanks_around_a_value_do_not_change_the_name(dlock, value):
+    def key(text):
+        name = "<env:STAGE>/<env:STAGE|hash>/<env:EVENT.stage>/<2>/<--stage>/<@>"
+        variables = {"STAGE": text, "EVENT": json.dumps({"stage": text})}
+        words = ["--prefix", text, "-n", name, "--dry-run", "job", "--stage", text]
+        return dlock(*words, env=variables).succeeds().splitlines()[0]
+
+    assert key(value) == key("prod")
+
+
+def test_a_value_that_other_hosts_may_lack_or_read_otherwise_is_refused(dlock):
+    name = lambda template, value="": dlock("-n", template, "--dry-run", env={"STAGE": value})
+    for value in ('"prod"', "'prod'\r\n", '""'):
+        name("<env:STAGE:-main>", value).fails(64, "<env:STAGE", "quotes")
+    name("<env:STAGE>", " \n").fails(64, "unset or empty")
+    name("<env:STAGE>", '"a" or "b"').succeeds()
+    for template in ("<date:YYYYMMDD>", "<date:yyyy.MM.dd>", "<date:%%Y%%m>"):
+        name(template).fails(64, template, "%Y%m%d")
+
+
+def test_endless_placeholders_are_refused(dlock):
+    document = json.dumps(["", *range(20000)])
+    dlock("-n", "x" + "<env:J.0:->" * 64, "--dry-run", env={"J": document}).succeeds()
+    dlock("-n", "<env:J.1>" * 12000, "true", env={"J": document}).fails(64, "limit of 64")

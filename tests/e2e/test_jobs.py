@@ -134,3 +134,17 @@ def test_concurrent_reports_never_mix(dlock):
     for run in runs:
         run.finish().succeeds()
     assert len({json.loads(line)["key"] for line in dlock.lines("report")}) == 20
+
+
+def test_a_report_that_does_not_fit_leaves_no_half_line(dlock):
+    script = """
+    mkdir disk && mount -t tmpfs -o size=4k none disk
+    for i in $(seq 30); do dlock -n job --report disk/report true || exit; done
+    mount -o remount,size=1m disk; dlock -n last --report disk/report true; cat disk/report
+    """
+    result = dlock.spawn("unshare", "--map-root-user", "--mount", "sh", "-c", script).finish()
+    assert result.status == 0 and "No space left" in result.err
+    assert [json.loads(line)["key"] for line in result.out.splitlines()][-2:] == [
+        "lock:job",
+        "lock:last",
+    ]

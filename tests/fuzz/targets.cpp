@@ -31,7 +31,8 @@ void check_template(std::string_view input) {
   const auto [name_template, argument] = cut(input, "\n");
   const naming::Job job{{"/bin/job", std::string(argument.value_or("")), "--id=7"}};
   require(!trim(naming::expand(name_template, job)).empty(), "a name is never empty");
-  require(naming::expand("[<1>]", job) == "[" + job.words[1] + "]", "values are inserted as text");
+  require(naming::expand("[<1>]", job) == cat("[", trim(job.words[1]), "]"),
+          "values are inserted as text");
 }
 
 void check_duration(std::string_view input) {

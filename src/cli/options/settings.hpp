@@ -50,7 +50,7 @@ public:
   // Throws if both are on the command line.
   void exclude(OptionName one, OptionName other) const;
 
-  std::string prefix() const { return text("prefix").value_or("lock:"); }
+  std::string prefix() const { return std::string(trim(text("prefix").value_or("lock:"))); }
 
 private:
   void add_files();

@@ -50,7 +50,7 @@ std::function<void(const RunResult&)> open_report(const std::string& path,
   fcntl(file->get(), F_SETFL, O_APPEND);
   return [file, path, claims, busy_code](const RunResult& result) {
     // One write in append mode, so that concurrent runs never mix their lines.
-    if (!os::write_all(file->get(), json_line(describe_run(result, claims, busy_code)))) {
+    if (!os::append_whole(file->get(), json_line(describe_run(result, claims, busy_code)))) {
       const std::string problem = errno_text(errno);
       log::error(cat("cannot write to ", quote(path), ": ", problem));
     }
