@@ -1,18 +1,16 @@
-"""What is particular to local:, PostgreSQL and ZooKeeper."""
+"""What is particular to local: and ZooKeeper, and what they share with PostgreSQL."""
 
 import os
 import pwd
 import re
 import shutil
 import signal
-import textwrap
 import uuid
 from pathlib import Path
 
 import pytest
 
-from support import build
-from support.postgres import PgBouncer, Postgres
+from support.postgres import Postgres
 from support.proxy import Proxy
 from support.server import NOBODY
 from support.waiting import throughout, until
@@ -129,54 +127,6 @@ def test_names_that_are_no_longer_used_are_cleared_out(request, client, fresh_ur
     assert "lock:kept" in stored()
 
 
-def test_first_runs_may_race_to_create_the_tables(client, fresh_url):
-    dlock = client(fresh_url("postgres"))
-    for run in [dlock.start("-n", n, "--connect-timeout", "30s", "true") for n in range(16)]:
-        run.finish().succeeds()
-
-
-def test_a_role_that_may_not_create_tables_works_after_the_manuals_sql(client, postgres_server):
-    page = (build.ROOT / "man/dlock-stores.7.md").read_text()
-    setup = textwrap.dedent(re.search(r"    CREATE TABLE dlock_records.*?TO cron;", page, re.S)[0])
-    url = postgres_server.fresh_url()
-    postgres_server.sql("CREATE ROLE cron LOGIN PASSWORD 's3cret'")
-    postgres_server.sql(f"GRANT USAGE ON SCHEMA {url.split('%3D')[1]} TO cron")
-    dlock = client(url.replace("admin", "cron"))
-    wrong = dlock.attempt("-u", url.replace("admin", "cron:s3cret-not"))
-    wrong.fails(77, "password authentication failed")
-    assert "s3cret" not in wrong.err
-    dlock.env["DLOCK_PASSWORD"] = "s3cret"
-    dlock.attempt().fails(77, "permission denied", "dlock-stores(7)")
-    postgres_server.sql(setup, url)
-    holder = dlock.hold(name="'; DROP TABLE dlock_records; --")
-    waiter = dlock.queue(name="'; DROP TABLE dlock_records; --")
-    holder.finish().succeeds()
-    waiter.await_start().finish().succeeds()
-    assert dlock("doctor").status == 0
-
-
-def test_a_postgres_waiter_listens_for_its_turn(client, postgres_server, own):
-    dlock, proxy = client(postgres_server.fresh_url()), own(Proxy(postgres_server.port))
-    holder = dlock.hold()
-    waiter = dlock.queue("-u", proxy.in_front_of(dlock.url))
-    owner = dlock.status()["waiters"][0]["owner"].encode()
-    until(lambda: b"LISTEN\0" in proxy.links[-1].received)
-    holder.finish()
-    waiter.await_start()
-    until(lambda: re.search(b"A.{8}" + owner + b"\0\0", proxy.links[-1].received, re.S))
-
-
-def test_behind_pgbouncer_it_polls(client, own, postgres_server):
-    dlock = client(own(PgBouncer(postgres_server)).url)
-    holder = dlock.hold("--lease", "1500ms")
-    waiters = [dlock.queue() for _ in range(3)]
-    throughout(2, lambda: not waiters[0].has_output())
-    for leaving, arriving in zip([holder, *waiters], waiters):
-        leaving.finish().succeeds()
-        arriving.await_start()
-    assert "by polling" in dlock("doctor").out
-
-
 @pytest.mark.watchdog
 @pytest.mark.parametrize("kind", [Postgres, ZooKeeper])
 def test_a_restart_of_the_server_frees_nothing(client, own, kind):
@@ -224,7 +174,7 @@ def test_zookeeper_nodes_belong_to_the_user_in_the_url(client, zookeeper_server)
 @pytest.mark.parametrize(
     "url, library, package",
     [
-        ("postgres://h", "libpq.so.5", "libpq5"),
+        ("postgres://h/d", "libpq.so.5", "libpq5"),
         ("zk://h", "libzookeeper_mt.so.2", "libzookeeper-mt2"),
         ("rediss://h", "libssl.so.3", "libssl3"),
     ],
@@ -250,9 +200,3 @@ def test_a_silent_server_is_left_for_the_next(request, client, own, store):
         run.finish().succeeds()
     throughout(4, holder.is_running)
     holder.finish().succeeds()
-
-
-def test_libpq_does_not_write_to_the_jobs_stderr(client, fresh_url):
-    dlock = client(fresh_url("postgres"))
-    dlock.write(".pgpass", "*:*:*:*:readable\n")
-    dlock.attempt().succeeds()

@@ -110,7 +110,7 @@ def test_an_outage_or_a_refusal_is_never_a_skip(client, own):
 @pytest.mark.parametrize("scheme", ["redis", "postgres", "zk"])
 def test_a_store_never_reached_fails_under_every_strategy(client, scheme):
     address = f"127.0.0.1:{free_port()}"
-    dlock = client(f"{scheme}://{address}")
+    dlock = client(f"{scheme}://{address}/0")
     for strategy in STRATEGIES:
         words = [*options(strategy, "1h"), "--connect-timeout", "200ms"]
         dlock("-n", "job", *words, "echo", "ran").fails(69, address, "--url")

@@ -22,13 +22,13 @@ class Postgres(Server):
     def __init__(self, *settings: str) -> None:
         super().__init__()
         self.settings = settings
-        self.schemas = itertools.count()
+        self.serials = itertools.count()
         initdb = [program("initdb"), "-D", "data", "-U", "admin", "--no-sync", "--locale=C"]
         subprocess.run(
             [*self.user_prefix(), *initdb], cwd=self.folder, check=True, capture_output=True
         )
         (self.folder / "data/pg_hba.conf").write_text(
-            "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+            "host all,replication admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
         self.start()
 
@@ -50,13 +50,30 @@ class Postgres(Server):
         return f"postgres://admin@127.0.0.1:{self.port}/postgres"
 
     def fresh_url(self) -> str:
-        schema = f"test{next(self.schemas)}"
-        self.sql(f"CREATE SCHEMA {schema}")
-        return f"{self.url}?options=-csearch_path%3D{schema}"
+        return f"{self.url}?schema=test{next(self.serials)}"
+
+    def fresh_database(self) -> str:
+        name = f"test{next(self.serials)}"
+        self.sql(f"CREATE DATABASE {name}")
+        return self.url.removesuffix("postgres") + name
 
     def sql(self, text: str, url: str = "") -> str:
-        words = [program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", text, url or self.url]
+        url = (url or self.url).replace("?schema=", "?options=-csearch_path%3D")
+        words = [program("psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", text, url]
         return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+
+
+class Standby(Postgres):
+    """A hot standby that streams from the primary."""
+
+    def __init__(self, primary: Postgres) -> None:
+        Server.__init__(self)
+        self.settings = primary.settings
+        copy = [program("pg_basebackup"), "-D", "data", "-R", "-N", "-c", "fast", "-d", primary.url]
+        subprocess.run(
+            [*self.user_prefix(), *copy], cwd=self.folder, check=True, capture_output=True
+        )
+        self.start()
 
 
 class PgBouncer(Server):

@@ -15,9 +15,22 @@ using queue::Snapshot;
 
 constexpr Duration k_polling_interval = 100ms;
 constexpr std::string_view k_undefined_table = "42P01";
+constexpr std::string_view k_undefined_schema = "3F000";
+constexpr std::string_view k_own_schema = "dlock";
 
 std::string bytea(const std::string& key) {
   return "\\x" + to_hex(key);
+}
+
+// With escapes, so that no name can end the quotes or the DO block around it.
+std::string identifier(std::string_view name) {
+  std::string escaped;
+  for (const char c : name) {
+    const bool is_plain =
+        std::isalnum(static_cast<unsigned char>(c)) != 0 || static_cast<unsigned char>(c) > 127;
+    escaped += is_plain ? std::string(1, c) : "\\00" + to_hex({&c, 1});
+  }
+  return cat("U&\"", escaped, "\"");
 }
 
 int64_t number(const std::string& text) {
@@ -26,11 +39,12 @@ int64_t number(const std::string& text) {
 
 class PostgresStorage final : public queue::Storage {
 public:
-  explicit PostgresStorage(const StoreOptions& options)
-      : m_keywords(connection_keywords(options)) {}
+  explicit PostgresStorage(const StoreOptions& options) : m_settings(Settings::read(options)) {}
 
-  Snapshot read(const std::string& key, Detail /*detail*/, const Deadline& deadline) override {
-    const Rows rows = query(sql::k_read, {bytea(key)}, deadline);
+  Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) override {
+    const Rows rows = query(
+        cat(detail == Detail::display ? sql::k_overlook_dead : sql::k_delete_dead, sql::k_snapshot),
+        {bytea(key)}, deadline);
     const Strings& head = rows.at(0);
     Snapshot snapshot{decltype(Snapshot::time)(std::chrono::microseconds(number(head[2]))), head[1],
                       number(head[3])};
@@ -108,7 +122,8 @@ public:
     const Strings row = query(sql::k_describe_server, {}, deadline).at(0);
     std::vector<Finding> findings{
         {Level::ok, "server",
-         cat("PostgreSQL ", row[0], ", for ", row[4], " connections; each run takes one")}};
+         cat("PostgreSQL ", row[0], ", for ", row[4], " connections; each run takes one")},
+        {Level::ok, "schema", m_settings.schema}};
     findings.push_back(row[1] == "on"
                            ? Finding{Level::ok, "persistence", "fsync is on"}
                            : Finding{Level::warning, "persistence",
@@ -126,6 +141,9 @@ public:
 
 private:
   struct Link {
+    Link(const Keywords& keywords, size_t turn, const Deadline& deadline)
+        : session(keywords, turn, deadline) {}
+
     Session session;
     std::optional<bool> pooled;
     std::set<std::string> channels;
@@ -143,23 +161,68 @@ private:
   Rows query(const std::string& statement, const Strings& parameters,
              const Deadline& deadline) try {
     if (!m_link) {
-      m_link = Link{Session(m_keywords, m_connections++, deadline)};
+      m_link.emplace(m_settings.keywords, m_connections++, deadline);
     }
-    try {
-      return m_link->session.query(statement, parameters, deadline);
-    } catch (const SqlError& error) {
-      if (error.state() != k_undefined_table) {
-        throw;
-      }
+    if (m_settings.schema.empty()) {
+      m_settings.schema = find_schema(deadline);
     }
-    m_link->session.query(sql::k_create_tables, {}, deadline);
-    return m_link->session.query(statement, parameters, deadline);
+    if (auto rows = unless_missing(k_undefined_table, statement, parameters, deadline)) {
+      return std::move(*rows);
+    }
+    // Only then the schema, which takes a right on the whole database even if it exists.
+    if (!unless_missing(k_undefined_schema, sql::k_create_tables, {}, deadline)) {
+      in_schema(sql::k_create_schema, {}, deadline);
+      in_schema(sql::k_create_tables, {}, deadline);
+    }
+    return in_schema(statement, parameters, deadline);
   } catch (...) {
     m_link.reset();
     throw;
   }
 
-  std::map<std::string, std::string> m_keywords;
+  Rows in_schema(const std::string& statement, const Strings& parameters,
+                 const Deadline& deadline) {
+    return m_link->session.query(replace_all(statement, "@", identifier(m_settings.schema)),
+                                 parameters, deadline);
+  }
+
+  // Nothing if the server refuses with that SQLSTATE.
+  std::optional<Rows> unless_missing(std::string_view state, const std::string& statement,
+                                     const Strings& parameters, const Deadline& deadline) try {
+    return in_schema(statement, parameters, deadline);
+  } catch (const SqlError& error) {
+    if (error.state() != state) {
+      throw;
+    }
+    return std::nullopt;
+  }
+
+  // 0.1 made its tables wherever the search path led.
+  std::string find_schema(const Deadline& deadline) {
+    // One that the URL sets says where the lock is, and must say the same to both versions.
+    if (const auto options = m_settings.keywords.find("options");
+        options != m_settings.keywords.end() &&
+        cut(to_lower(options->second), "search_path").after) {
+      if (std::string name = m_link->session.query(sql::k_schema_on_path, {}, deadline).at(0).at(0);
+          !name.empty()) {
+        return name;
+      }
+    }
+    Strings names;
+    for (const Strings& row : m_link->session.query(sql::k_schemas, {}, deadline)) {
+      names.push_back(row.at(0));
+    }
+    if (names.size() > 1) {
+      std::ranges::transform(names, names.begin(), quote);
+      throw Error(Fault::unsuitable,
+                  cat("the database has dlock's tables in several schemas, which share no lock: ",
+                      join(names, ", "),
+                      "; choose one with ?schema=NAME in the URL, or drop the others"));
+    }
+    return names.empty() ? std::string(k_own_schema) : names.front();
+  }
+
+  Settings m_settings;
   size_t m_connections = 0;
   std::optional<Link> m_link;
 };

@@ -1,57 +1,19 @@
 #include "backend/postgres/session.hpp"
 
-#include "net/url.hpp"
-#include "os/files.hpp"
-#include "os/host.hpp"
-#include "os/library.hpp"
-
-#include <libpq-fe.h>
-
-#include <sys/stat.h>
-#include <unistd.h>
+#include "backend/postgres/libpq.hpp"
+#include "base/log.hpp"
+#include "net/socket.hpp"
 
 #include <array>
+#include <future>
+#include <thread>
+#include <utility>
 
 namespace dlock::postgres {
 
 namespace {
 
-struct Libpq {
-  os::Library library{"libpq.so.5", "libpq5"};
-  DLOCK_IMPORT(PQbackendPID);
-  DLOCK_IMPORT(PQclear);
-  DLOCK_IMPORT(PQconnectPoll);
-  DLOCK_IMPORT(PQconnectStartParams);
-  DLOCK_IMPORT(PQconninfoFree);
-  DLOCK_IMPORT(PQconninfoParse);
-  DLOCK_IMPORT(PQconsumeInput);
-  DLOCK_IMPORT(PQerrorMessage);
-  DLOCK_IMPORT(PQfinish);
-  DLOCK_IMPORT(PQflush);
-  DLOCK_IMPORT(PQfreemem);
-  DLOCK_IMPORT(PQgetResult);
-  DLOCK_IMPORT(PQgetvalue);
-  DLOCK_IMPORT(PQisBusy);
-  DLOCK_IMPORT(PQnfields);
-  DLOCK_IMPORT(PQnotifies);
-  DLOCK_IMPORT(PQntuples);
-  DLOCK_IMPORT(PQresultErrorField);
-  DLOCK_IMPORT(PQresultStatus);
-  DLOCK_IMPORT(PQsendQueryParams);
-  DLOCK_IMPORT(PQsetErrorVerbosity);
-  DLOCK_IMPORT(PQsetNoticeProcessor);
-  DLOCK_IMPORT(PQsetnonblocking);
-  DLOCK_IMPORT(PQsocket);
-  DLOCK_IMPORT(PQstatus);
-};
-
-const Libpq& pq() {
-  static const Libpq functions;
-  return functions;
-}
-
 using Result = std::unique_ptr<PGresult, void (*)(PGresult*)>;
-using Keywords = std::map<std::string, std::string>;
 
 // By SQLSTATE, or its class.
 Fault fault_of(std::string_view state) {
@@ -129,90 +91,25 @@ void resolve_hosts(Keywords& keywords, size_t turn, const Deadline& deadline) {
   keywords["hostaddr"] = join(lists[1], ",");
 }
 
-// libpq reads them for each connection, and dlock leaves its working directory after the first.
-void anchor_files(Keywords& keywords) {
-  for (const auto& [keyword, variable] : {std::pair("passfile", "PGPASSFILE"),
-                                          {"sslrootcert", "PGSSLROOTCERT"},
-                                          {"sslcert", "PGSSLCERT"},
-                                          {"sslkey", "PGSSLKEY"},
-                                          {"sslcrl", "PGSSLCRL"},
-                                          {"sslcrldir", "PGSSLCRLDIR"}}) {
-    const std::string given = keywords[keyword];
-    const std::string path =
-        given.empty() ? os::environment_variable(variable).value_or("") : given;
-    if (!path.empty() && !path.starts_with('/') && access(path.c_str(), F_OK) == 0) {
-      keywords[keyword] = os::absolute_path(path);
-    } else if (given.empty()) {
-      keywords.erase(keyword);
-    }
+// A commit whose wait for the standby is cancelled succeeds, with nothing but a warning.
+void note_skipped_standby(void* flag, const PGresult* notice) {
+  const auto field = [notice](int code) {
+    const char* const text = pq().PQresultErrorField(notice, code);
+    return std::string_view(text != nullptr ? text : "");
+  };
+  if (field(PG_DIAG_SOURCE_FUNCTION) == "SyncRepWaitForLSN") {
+    *static_cast<bool*>(flag) = true;
   }
-}
-
-// libpq ignores such a file too, but says so on the job's stderr.
-bool has_unusable_password_file(const Keywords& keywords) {
-  const std::string path =
-      keywords.contains("passfile")
-          ? keywords.at("passfile")
-          : os::environment_variable("PGPASSFILE")
-                .value_or(os::environment_variable("HOME").value_or("") + "/.pgpass");
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 &&
-         (!S_ISREG(status.st_mode) || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0);
 }
 
 } // namespace
 
-Keywords connection_keywords(const StoreOptions& options) {
-  const auto [scheme, rest] = cut(options.url, "://");
-  char* problem = nullptr;
-  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> parsed(
-      pq().PQconninfoParse(cat(to_lower(scheme), "://", rest.value_or("")).c_str(), &problem),
-      pq().PQconninfoFree);
-  if (!parsed) {
-    // The rest quotes the URL.
-    const std::string cause(
-        trim(cut(cut(problem != nullptr ? problem : "", "\"").before, ":").before));
-    pq().PQfreemem(problem);
-    throw bad_url("libpq says: " + cause);
-  }
-  Keywords keywords{{"fallback_application_name", "dlock"}};
-  for (const PQconninfoOption* option = parsed.get(); option->keyword != nullptr; ++option) {
-    if (option->val != nullptr) {
-      keywords[option->keyword] = option->val;
-    }
-  }
-  // An '@' or '/' that should have been escaped puts a piece of the password here.
-  if (cat(keywords["host"], keywords["dbname"]).find('@', 1) != std::string::npos ||
-      keywords["port"].find_first_not_of("0123456789,") != std::string::npos) {
-    throw bad_url("its host or port is wrong; in a password, write '@' as %40 and '/' as %2F");
-  }
-  const std::string& own = keywords["password"];
-  keywords["password"] =
-      options.choose_password(own.empty() ? std::nullopt : std::optional(own)).value_or("");
-  const net::TlsOptions& tls = options.tls;
-  if (!tls.server_name.empty()) {
-    throw Error(
-        Fault::usage,
-        "--tls-server-name does not apply to PostgreSQL; put host= and hostaddr= in the URL");
-  }
-  std::erase_if(keywords, [](const auto& entry) { return entry.second.empty(); });
-  keywords.insert({{"sslrootcert", tls.ca}, {"sslcert", tls.certificate}, {"sslkey", tls.key}});
-  anchor_files(keywords);
-  if (has_unusable_password_file(keywords)) {
-    keywords["passfile"] = "/dev/null/none";
-  }
-  if (keywords.contains("host") && keywords["host"].find(',') != std::string::npos) {
-    keywords.insert({"target_session_attrs", "read-write"});
-  }
-  keywords.insert({"sslmode", tls.ca.empty() ? "" : "verify-full"});
-  return keywords;
-}
-
 Session::Session(Keywords keywords, size_t turn, const Deadline& deadline)
-    : m_server(keywords.contains("host")
-                   ? cat(keywords["host"], keywords.contains("port") ? ":" + keywords["port"] : "")
-                   : "its default address"),
+    : m_server(cat(keywords[keywords.contains("host") ? "host" : "hostaddr"],
+                   keywords.contains("port") ? ":" + keywords["port"] : "")),
       m_connection(nullptr, pq().PQfinish) {
+  const Instant began = now();
+  forget_jobs_variables();
   try {
     resolve_hosts(keywords, turn, deadline);
   } catch (const Error& error) {
@@ -228,8 +125,7 @@ Session::Session(Keywords keywords, size_t turn, const Deadline& deadline)
   values.push_back(nullptr);
   m_connection.reset(pq().PQconnectStartParams(names.data(), values.data(), 0));
   PGconn* const connection = m_connection.get();
-  pq().PQsetNoticeProcessor(
-      connection, [](void*, const char*) {}, nullptr);
+  pq().PQsetNoticeReceiver(connection, note_skipped_standby, &m_skipped_standby);
   pq().PQsetErrorVerbosity(connection, PQERRORS_VERBOSE);
   auto step =
       pq().PQstatus(connection) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
@@ -244,6 +140,28 @@ Session::Session(Keywords keywords, size_t turn, const Deadline& deadline)
     }
   }
   pq().PQsetnonblocking(connection, 1);
+  m_time_to_connect = time_since(began);
+}
+
+// A server process that waits for a standby or a row does not notice that its client has gone.
+Session::~Session() {
+  const std::shared_ptr<PGcancel> cancel(
+      m_is_running ? pq().PQgetCancel(m_connection.get()) : nullptr, pq().PQfreeCancel);
+  if (!cancel) {
+    return;
+  }
+  // The call blocks, so it gets a thread, and about as long as connecting took.
+  try {
+    std::packaged_task<void()> task([cancel] {
+      std::array<char, 256> problem{};
+      pq().PQcancel(cancel.get(), problem.data(), problem.size());
+    });
+    const std::future<void> sent = task.get_future();
+    std::thread(std::move(task)).detach();
+    sent.wait_for(std::clamp<Duration>(m_time_to_connect, 50ms, 1s));
+  } catch (const std::system_error& error) {
+    log::detail(cat("cannot cancel the statement: ", error.what()));
+  }
 }
 
 Rows Session::query(const std::string& statement, const Strings& parameters,
@@ -254,11 +172,16 @@ Rows Session::query(const std::string& statement, const Strings& parameters,
                              nullptr, values.data(), nullptr, nullptr, 0) == 0) {
     throw failure(Fault::transient, pq().PQerrorMessage(m_connection.get()));
   }
+  m_is_running = true;
   // The last result counts: an error at the commit comes after the rows.
   Result result(nullptr, pq().PQclear);
   for (pump(deadline); PGresult* const next = pq().PQgetResult(m_connection.get());
        pump(deadline)) {
     result.reset(next);
+  }
+  m_is_running = false;
+  if (std::exchange(m_skipped_standby, false)) {
+    throw failure(Fault::transient, "the wait for its synchronous standby was cancelled");
   }
   if (pq().PQresultStatus(result.get()) == PGRES_FATAL_ERROR) {
     const auto field = [&result](int code) {

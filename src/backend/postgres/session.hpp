@@ -1,11 +1,10 @@
 #pragma once
 
-#include "backend/store_options.hpp"
+#include "backend/postgres/settings.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "os/deadline.hpp"
 
-#include <map>
 #include <memory>
 
 struct pg_conn;
@@ -26,14 +25,15 @@ private:
   std::string m_state;
 };
 
-// libpq's keywords for a URL and its options. Loads libpq; throws a usage Error for a wrong URL.
-std::map<std::string, std::string> connection_keywords(const StoreOptions& options);
-
 // One libpq connection, driven so that no call outlasts its deadline.
 class Session {
 public:
   // `turn` counts the earlier tries.
-  Session(std::map<std::string, std::string> keywords, size_t turn, const Deadline& deadline);
+  Session(Keywords keywords, size_t turn, const Deadline& deadline);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  // Cancels a statement that is still running.
+  ~Session();
 
   // Each statement is its own transaction, so that a pooler may hand it to any server process.
   // After any exception but an SqlError, the session must be dropped.
@@ -51,6 +51,9 @@ private:
 
   std::string m_server;
   std::unique_ptr<pg_conn, void (*)(pg_conn*)> m_connection;
+  Duration m_time_to_connect{};
+  bool m_is_running = false;
+  bool m_skipped_standby = false;
 };
 
 } // namespace dlock::postgres

@@ -113,7 +113,7 @@ public:
   }
 
   LockState inspect(const std::string& key, const Deadline& deadline) override {
-    return read(key, deadline, Detail::all).describe();
+    return read(key, deadline, Detail::display).describe();
   }
 
   std::vector<LockState> list(const ListQuery& query, Duration patience) override {

@@ -42,7 +42,8 @@ struct Change {
 // The calls behave as Backend's do, as to deadlines, errors and repeats.
 class Storage {
 public:
-  enum class Detail { admission, all };
+  // A snapshot for display has all, but is never committed against.
+  enum class Detail { admission, all, display };
 
   virtual ~Storage() = default;
 

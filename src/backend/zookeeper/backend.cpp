@@ -222,7 +222,7 @@ private:
         return std::nullopt;
       }
     }
-    if (parsed->has_ancestors || (detail == Detail::all && is_owner(ticket.who.owner))) {
+    if (parsed->has_ancestors || (detail != Detail::admission && is_owner(ticket.who.owner))) {
       const Answer node = session(deadline).get(ticket_path(key, ticket), false, deadline);
       if (node.code != Code::ok) {
         return std::nullopt;
