@@ -1,7 +1,6 @@
 #include "os/children.hpp"
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "base/text.hpp"
 
 #include <sys/prctl.h>
@@ -37,20 +36,18 @@ pid_t fork_as(std::string_view title, std::span<char*> argv) {
 }
 
 BoundChild::BoundChild(std::string_view title, std::span<char*> argv,
-                       const std::function<void()>& work) {
+                       const std::function<void()>& work, const std::function<void()>& failed) {
   const pid_t parent = getpid();
   m_pid = fork_as(title, argv);
   if (m_pid == 0) {
     constexpr int k_own_failure = 125;
     try {
-      if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
-        throw system_error("prctl");
-      }
-      if (getppid() == parent) {
+      if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 && failed) {
+        failed();
+      } else if (getppid() == parent) {
         work();
       }
-    } catch (const std::exception& error) { // unwinding would undo what is the parent's
-      log::error(cat("the ", title, " process failed: ", error.what()));
+    } catch (...) { // NOLINT(bugprone-empty-catch): unwinding would undo what is the parent's
     }
     _exit(k_own_failure);
   }

@@ -18,8 +18,10 @@ pid_t fork_as(std::string_view title, std::span<char*> argv);
 // A child that dies with the thread that made it, or with this object unless it was reaped before.
 class BoundChild {
 public:
-  // The child exits when `work` returns.
-  BoundChild(std::string_view title, std::span<char*> argv, const std::function<void()>& work);
+  // The child exits when `work` returns. If it cannot be bound, it calls `failed` instead, if
+  // given.
+  BoundChild(std::string_view title, std::span<char*> argv, const std::function<void()>& work,
+             const std::function<void()>& failed = nullptr);
   BoundChild(const BoundChild&) = delete;
   BoundChild& operator=(const BoundChild&) = delete;
   ~BoundChild();

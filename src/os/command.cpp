@@ -49,12 +49,10 @@ struct Launch {
   }
 
   // The order is the program's number, and the variables, each of which ends with a NUL byte.
+  // Returns only on failure, with errno set.
   void execute_on_order(int gate, const InheritedSignals& signals) {
     const ssize_t size = read(gate, order.get(), k_longest_order);
-    if (size < 0) {
-      throw system_error("read");
-    }
-    if (size == 0) {
+    if (size <= 0) {
       return;
     }
     for (char* next = &order[1]; next < order.get() + size; next += std::strlen(next) + 1) {
@@ -65,8 +63,6 @@ struct Launch {
     restore_descriptor_limit();
     signals.restore();
     execvpe(argv[0], argv, environment.data());
-    send_message(gate, cat(errno));
-    _exit(127);
   }
 };
 
@@ -75,10 +71,16 @@ struct Launch {
 Command::Command(std::initializer_list<const Strings*> programs, const InheritedSignals& signals) {
   Launch launch(programs);
   std::pair<Fd, Fd> gate = socket_pair();
-  m_child.emplace(k_title, std::span<char*>(), [&] {
+  const auto give_up = [&gate] {
+    send_message(gate.second.get(), cat(errno));
+    _exit(127);
+  };
+  const auto work = [&] {
     gate.first.close();
     launch.execute_on_order(gate.second.get(), signals);
-  });
+    give_up();
+  };
+  m_child.emplace(k_title, std::span<char*>(), work, give_up);
   m_gate = std::move(gate.first);
 }
 

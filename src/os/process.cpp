@@ -85,6 +85,9 @@ std::optional<Process> Process::from_folder(Fd folder) {
   const auto field = [&fields](size_t n) { return to_integer(fields.at(n - 3)).value_or(0); };
   process.m_id = {static_cast<pid_t>(to_integer(stat.substr(0, name_start)).value_or(0)),
                   field(22)};
+  if (process.pid() <= 0) {
+    return std::nullopt; // gVisor shows one that was reaped a moment ago as 0, the parent of PID 1
+  }
   process.m_name = stat.substr(name_start + 2, name_end - name_start - 2);
   process.m_parent = static_cast<pid_t>(field(4));
   process.m_session = static_cast<pid_t>(field(6));
@@ -210,6 +213,7 @@ std::vector<pid_t> all_pids() {
   if (!pids) {
     throw system_error("cannot list /proc");
   }
+  std::erase(*pids, 0); // gVisor's name for one that has just been reaped, and ours for ourselves
   return std::move(*pids);
 }
 

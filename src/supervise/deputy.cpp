@@ -20,9 +20,9 @@ void fork_deputy(
   if (os::fork_as(k_deputy_title, plan.argv) != 0) {
     return;
   }
+  setsid(); // failing that, it dies with the caller's group, and the guardian stops the job
   bool is_guarding = true;
   try {
-    os::leave_session();
     guard();
     is_guarding = false;
     then();
