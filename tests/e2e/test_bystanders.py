@@ -96,6 +96,7 @@ def test_a_handle_that_is_passed_up_still_holds_the_lock(dlock, shell, call):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.plain  # a race, which takes many quick runs
 def test_a_pipeline_that_is_being_built_is_not_taken_for_the_script(dlock, shell):
     one = """h=$(dlock acquire -n job | cat | cat); dlock status job --json | grep -q '"pid":'$$, || exit"""
     dlock.shell(f"for i in $(seq 100); do {one}; dlock release $h || exit; done", shell).succeeds()

@@ -48,6 +48,7 @@ def test_a_low_soft_limit_is_the_jobs_alone(dlock):
     assert dlock.shell("ulimit -Sn 12; dlock -n job -c 'ulimit -Sn'").succeeds() == "12\n"
 
 
+@pytest.mark.plain  # sanitizers need descriptors
 def test_a_limit_that_is_used_up_later_does_not_save_the_job(dlock, redis):
     run = dlock.start("-n", "job", *TREE.split())
     await_tree(dlock)
@@ -60,6 +61,7 @@ def test_a_limit_that_is_used_up_later_does_not_save_the_job(dlock, redis):
     assert not dlock.processes()
 
 
+@pytest.mark.plain  # sanitizers need /proc
 def test_without_proc_no_job_starts(dlock):
     script = "mount -t tmpfs none /proc && exec dlock -n job echo ran"
     result = dlock.spawn(*CONTAINER, "sh", "-c", script).finish()
