@@ -199,8 +199,11 @@ class Cluster(Deployment):
         return node
 
     def primary(self) -> Node:
-        ranges = self.others[0]("CLUSTER", "SLOTS")
-        port = next(entry[2][1] for entry in ranges if entry[0] <= self.slot <= entry[1])
+        def owners() -> list[int]:  # none for a moment, while one hands over to the next
+            ranges = self.others[0]("CLUSTER", "SLOTS")
+            return [entry[2][1] for entry in ranges if entry[0] <= self.slot <= entry[1]]
+
+        [port] = until(owners, "the slot to have an owner")
         return next(node for node in self.members if node.public_port == port)
 
     def is_settled(self) -> bool:
