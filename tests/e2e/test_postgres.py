@@ -3,6 +3,7 @@
 import re
 import textwrap
 import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -147,6 +148,18 @@ def test_first_runs_may_race_to_create_the_tables(client, postgres_server):
     dlock = client(postgres_server.fresh_database())
     for run in [dlock.start("-n", n, "--connect-timeout", "30s", "true") for n in range(16)]:
         run.finish().succeeds()
+
+
+def test_a_run_may_lose_the_race_to_create_the_schema(guest, postgres_server):
+    rival = """DO $$ BEGIN CREATE SCHEMA dlock;
+    FOR i IN 1..3000 LOOP
+      EXIT WHEN EXISTS (SELECT FROM pg_locks WHERE NOT granted); PERFORM pg_sleep(0.01);
+    END LOOP; END $$"""
+    asleep = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(postgres_server.sql, rival, guest.url)
+        until(lambda: postgres_server.sql(asleep), "the rival to have made the schema")
+        guest.attempt().succeeds()
 
 
 def test_a_role_that_may_not_create_tables_works_after_the_manuals_sql(client, postgres_server):

@@ -15,9 +15,10 @@ constexpr const char* k_schema_on_path = R"(
     JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
     WHERE c.oid = pg_catalog.to_regclass('dlock_tickets')), current_schema()))";
 
+// A lock would not settle a race here: the loser's cache goes on saying that the schema is missing.
 constexpr const char* k_create_schema = R"(DO $$ BEGIN
-  PERFORM pg_advisory_xact_lock(431349318507);
-  CREATE SCHEMA IF NOT EXISTS @;
+  CREATE SCHEMA @;
+EXCEPTION WHEN duplicate_schema OR unique_violation THEN NULL;
 END $$)";
 
 // The lock keeps first runs that race from tripping over each other's half-made tables.
