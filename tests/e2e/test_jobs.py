@@ -106,6 +106,8 @@ def test_every_way_to_end_leaves_one_record(dlock, redis):
     for victim in ("pid", "guardian"):
         holder = dlock.hold(*report)
         os.kill(getattr(holder, victim), signal.SIGKILL)
+        # The end of its input would let the job succeed before it is stopped.
+        until(lambda: not dlock.processes("sh"))
         holder.ends()
     records = [json.loads(line) for line in dlock.lines("report")]
     assert [(record["outcome"], record["exit_status"]) for record in records] == [
