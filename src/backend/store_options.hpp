@@ -3,24 +3,33 @@
 #include "base/duration.hpp"
 #include "net/tls.hpp"
 
+#include <functional>
 #include <optional>
 #include <string>
 
 namespace dlock {
 
+// A password as it is now. Each new connection asks again, because its file may have been replaced.
+using Secret = std::function<std::string()>;
+
 struct StoreOptions {
   std::string url;
-  std::optional<std::string> password;
+  bool is_default = false; // nobody chose the URL
+  Secret password;
   bool password_overrides_url = false;
   std::string sentinel_user;
-  std::optional<std::string> sentinel_password;
+  Secret sentinel_password;
   net::TlsOptions tls;
   Duration timeout = 3s;
   std::optional<int> replicas; // none: as many as it takes
+  bool allows_eviction = false;
 
   std::optional<std::string> choose_password(const std::optional<std::string>& from_url) const {
-    return password && (password_overrides_url || !from_url) ? password : from_url;
+    return password && (password_overrides_url || !from_url) ? password() : from_url;
   }
 };
+
+// Another URL is no cure for an outage: it would split the lock.
+constexpr std::string_view k_outage_cure = "see that it is up, and that this host can reach it";
 
 } // namespace dlock

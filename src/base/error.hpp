@@ -12,6 +12,7 @@ enum class Fault {
   unsuitable,  // the store cannot serve this lock, however long we wait
   denied,      // authentication, permission or certificate
   internal,
+  not_ready, // the store is there, but is loading or has no room for another client
 };
 
 // The one exception for failures. Its text is one line: the cause, then the cure.
@@ -20,7 +21,8 @@ public:
   Error(Fault fault, const std::string& message) : std::runtime_error(message), m_fault(fault) {}
 
   Fault fault() const { return m_fault; }
-  bool is_outage() const { return m_fault == Fault::unavailable || m_fault == Fault::transient; }
+  bool is_outage() const { return m_fault == Fault::unavailable || passes_soon(); }
+  bool passes_soon() const { return m_fault == Fault::transient || m_fault == Fault::not_ready; }
 
 private:
   Fault m_fault;

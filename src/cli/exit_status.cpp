@@ -24,6 +24,7 @@ Exit exit_for(Fault fault) {
     return {EX_USAGE};
   case Fault::unavailable:
   case Fault::transient:
+  case Fault::not_ready:
   case Fault::unsuitable:
     return {EX_UNAVAILABLE};
   case Fault::denied:

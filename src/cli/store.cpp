@@ -40,15 +40,21 @@ const Layer* secret_layer(const Settings& settings, OptionName name, const std::
   return nullptr;
 }
 
+Secret password_in(const std::string& path) {
+  return [password = read_password_file(path)] { return password; };
+}
+
 void read_password(const Settings& settings, ChosenStore& store) {
   const Layer* layer = secret_layer(settings, "password-file", store.options.url);
   const std::string variable = os::environment_variable("DLOCK_PASSWORD").value_or("");
   if (!variable.empty() && (layer == nullptr || layer->source == Source::file)) {
     layer = &settings.layers()[1];
-    store.options.password = variable.substr(0, variable.find_last_not_of("\r\n") + 1);
+    store.options.password = [variable] {
+      return variable.substr(0, variable.find_last_not_of("\r\n") + 1);
+    };
   } else if (layer != nullptr) {
     store.password_file = layer->values.at("password-file");
-    store.options.password = read_password_file(store.password_file);
+    store.options.password = password_in(store.password_file);
   }
   const Layer* const url_layer = settings.layer_of("url");
   store.options.password_overrides_url =
@@ -79,10 +85,12 @@ ChosenStore::ChosenStore(const Settings& settings) {
   if (options.url.empty()) {
     throw settings.complaint("url", "the URL is empty; name the store, or remove the setting");
   }
+  options.is_default = !settings.has("url");
+  options.allows_eviction = settings.flag("allow-eviction");
   read_password(settings, *this);
   options.sentinel_user = settings.text("sentinel-user").value_or("");
   if (const Layer* const layer = secret_layer(settings, "sentinel-password-file", options.url)) {
-    options.sentinel_password = read_password_file(layer->values.at("sentinel-password-file"));
+    options.sentinel_password = password_in(layer->values.at("sentinel-password-file"));
   }
   options.tls = read_tls(settings, options.url);
   options.timeout = settings.duration("connect-timeout").value_or(options.timeout);

@@ -3,6 +3,7 @@
 #include "lock/claim.hpp"
 #include "lock/lock_state.hpp"
 #include "lock/outcome.hpp"
+#include "lock/shared_rules.hpp"
 #include "os/deadline.hpp"
 
 #include <functional>

@@ -120,7 +120,7 @@ Attempt LockSet::attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter) {
       if (!error.is_outage()) {
         throw;
       }
-      const Instant limit = error.fault() == Fault::transient ? silence_until : outage_until;
+      const Instant limit = error.passes_soon() ? silence_until : outage_until;
       retries.pause_or_throw(error, {limit, waiter.interrupter});
     }
   }

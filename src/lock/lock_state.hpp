@@ -45,8 +45,6 @@ struct PastRun {
   int64_t token = 0;
 };
 
-constexpr size_t k_runs_remembered = 20;
-
 struct Counters {
   int64_t acquired = 0;
   int64_t busy = 0;

@@ -29,7 +29,7 @@ auto patiently(Duration patience, const Request& request, bool through_outages =
     try {
       return request(deadline.within(patience / 2));
     } catch (const Error& error) {
-      if (through_outages ? !error.is_outage() : error.fault() != Fault::transient) {
+      if (through_outages ? !error.is_outage() : !error.passes_soon()) {
         throw;
       }
       retries.pause_or_throw(error, deadline);

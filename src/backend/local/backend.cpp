@@ -177,7 +177,15 @@ public:
     presence().await(claims.front().owner, owners, deadline);
   }
 
-  Strings keys(const Deadline& deadline) override {
+  void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
+    survey_each(keys({now() + patience}), query, patience, visit);
+  }
+
+  void sweep(const Judge& is_obsolete, const Deadline& deadline) override {
+    sweep_among(keys(deadline), is_obsolete, deadline);
+  }
+
+  Strings keys(const Deadline& deadline) {
     Strings found;
     const auto names = os::entries(folder().fd(), ".");
     if (!names) {

@@ -109,7 +109,15 @@ public:
     os::sleep_until(deadline.within(k_polling_interval));
   }
 
-  Strings keys(const Deadline& deadline) override {
+  void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
+    survey_each(keys({now() + patience}), query, patience, visit);
+  }
+
+  void sweep(const Judge& is_obsolete, const Deadline& deadline) override {
+    sweep_among(keys(deadline), is_obsolete, deadline);
+  }
+
+  Strings keys(const Deadline& deadline) {
     Strings found;
     for (const Strings& row : query(sql::k_keys, {}, deadline)) {
       found.push_back(percent_decode(row[0]).value_or(""));

@@ -4,8 +4,6 @@
 #include "os/host.hpp"
 
 #include <map>
-#include <random>
-#include <set>
 #include <utility>
 
 namespace dlock::queue {
@@ -14,14 +12,9 @@ namespace {
 
 using Detail = Storage::Detail;
 
-constexpr Duration k_heartbeat = 800ms;
-constexpr Duration k_slowest_heartbeat = 5s;
-constexpr Duration k_heartbeat_slack = 1600ms;
-constexpr Duration k_check_interval = 900ms;
-
-// One in this many new names looks at this many old ones, so old ones go faster than new ones come.
+// One in this many new names has the storage look at k_sweep_size old ones, so old ones go faster
+// than new ones come.
 constexpr unsigned k_sweep_odds = 32;
-constexpr size_t k_sweep_size = 128;
 constexpr Duration k_sweep_time = 100ms;
 
 Grant grant_of(const HoldRecord& hold, Duration validity) {
@@ -117,15 +110,13 @@ public:
   }
 
   std::vector<LockState> list(const ListQuery& query, Duration patience) override {
-    Strings keys = m_storage->keys({now() + patience});
-    std::erase_if(keys, std::not_fn(query.wanted));
     std::vector<LockState> states;
-    for (const std::string& key : std::set(keys.begin(), keys.end())) {
-      LockState state = inspect(key, {now() + patience});
-      if (query.covers(state)) {
+    m_storage->survey(query, patience, [&](const std::string& key, Snapshot snapshot) {
+      if (LockState state = LockRules(key, std::move(snapshot)).describe(); query.covers(state)) {
         states.push_back(std::move(state));
       }
-    }
+    });
+    std::ranges::sort(states, {}, &LockState::key);
     return states;
   }
 
@@ -202,9 +193,10 @@ private:
     Progress& progress = m_progress[claim.key + claim.owner];
     auto [watched, unattended] = rules.what_to_await(obstacles, claim.permits > 0);
     progress.watched = std::move(watched);
-    // Those far back come less often, so that a long queue does not swamp the store. The ticket was
-    // refreshed for the last interval, so a longer one applies only from the next attempt on.
-    const Duration next = std::clamp<Duration>(busy.place * 25ms, k_heartbeat, k_slowest_heartbeat);
+    // The ticket was refreshed for the last interval, so a longer one applies only from the next
+    // attempt on.
+    const Duration next =
+        std::clamp<Duration>(busy.place * k_heartbeat_per_place, k_heartbeat, k_slowest_heartbeat);
     const Duration interval = std::min(std::exchange(progress.heartbeat, next), next);
     progress.retry_at = now() + std::min(busy.holder ? interval : interval / 4, unattended + 1ms);
     return busy;
@@ -212,17 +204,11 @@ private:
 
   // These stores expire nothing by themselves.
   void sweep(const Deadline& deadline) try {
-    Strings sample;
-    std::ranges::sample(m_storage->keys(deadline), std::back_inserter(sample), k_sweep_size,
-                        std::minstd_rand(std::random_device()()));
-    for (const std::string& key : sample) {
-      if (const LockRules rules = read(key, deadline); rules.is_obsolete()) {
-        commit(key, rules, {.record = ""}, deadline);
-      }
-      if (deadline.passed()) {
-        break;
-      }
-    }
+    m_storage->sweep(
+        [](const std::string& key, Snapshot snapshot) {
+          return LockRules(key, std::move(snapshot)).is_obsolete();
+        },
+        deadline);
   } catch (const Error& error) {
     log::detail(cat("stopped clearing out old names: ", error.what()));
   }

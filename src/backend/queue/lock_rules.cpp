@@ -22,16 +22,6 @@ int64_t lowest_free_slot(const std::vector<HoldRecord>& holds) {
   return slot;
 }
 
-std::string mismatch(int64_t held_with, int64_t wanted) {
-  if (held_with == 0) {
-    return "is held as a lock, so it cannot be a semaphore too; choose another name";
-  }
-  return wanted == 0
-             ? "is a semaphore, so it cannot be a lock too; give --permits, or choose another name"
-             : cat("is a semaphore of ", held_with, " permits, not ", wanted,
-                   "; use the same --permits everywhere");
-}
-
 } // namespace
 
 LockRules::LockRules(std::string key, Snapshot snapshot)
@@ -111,14 +101,12 @@ Queue LockRules::queue() const {
 
 Obstacles LockRules::obstacles(const Claim& claim, const Ticket& ticket) const {
   if (!m_record.holds.empty() && m_record.holds.front().permits != claim.permits) {
-    throw Error(Fault::unsuitable,
-                cat(quote(m_key), " ", mismatch(m_record.holds.front().permits, claim.permits)));
+    const int64_t size = m_record.holds.front().permits;
+    throw wrong_size(claim, size > 0 ? std::optional(size) : std::nullopt);
   }
   Obstacles found = obstacles_for(ticket, claim.permits, queue());
   if (found.parent != nullptr && found.parent->who.reads() && !ticket.who.reads()) {
-    throw Error(Fault::unsuitable, quote(m_key) +
-                                       " is held for reading by the job around this one, so it "
-                                       "cannot be taken for writing; take it for writing outside");
+    throw write_inside_read(claim);
   }
   return found;
 }

@@ -39,6 +39,8 @@ struct Change {
   Strings woken;
 };
 
+constexpr size_t k_sweep_size = 128;
+
 // The calls behave as Backend's do, as to deadlines, errors and repeats.
 class Storage {
 public:
@@ -71,10 +73,22 @@ public:
   virtual void await(std::span<const Claim> claims, const std::vector<Ticket>& watched,
                      const Deadline& deadline) = 0;
 
-  // Every key that may have a record or a ticket.
-  virtual Strings keys(const Deadline& deadline) = 0;
+  // Shows, once each and for display, every wanted key that the query may cover. `patience` bounds
+  // each request.
+  using Visitor = std::function<void(const std::string& key, Snapshot)>;
+  virtual void survey(const ListQuery& query, Duration patience, const Visitor& visit) = 0;
+
+  // Looks at about k_sweep_size keys, chosen at random, and removes those that are obsolete and
+  // have not changed since.
+  using Judge = std::function<bool(const std::string& key, Snapshot)>;
+  virtual void sweep(const Judge& is_obsolete, const Deadline& deadline) = 0;
 
   virtual std::vector<Finding> diagnose(const Deadline& deadline) = 0;
+
+protected:
+  // For a storage that can only name its keys, and read them one by one.
+  void survey_each(Strings keys, const ListQuery& query, Duration patience, const Visitor& visit);
+  void sweep_among(const Strings& keys, const Judge& is_obsolete, const Deadline& deadline);
 };
 
 std::unique_ptr<Backend> make_backend(std::unique_ptr<Storage> storage);

@@ -13,10 +13,7 @@ namespace dlock::redis {
 
 namespace {
 
-// A restart may hide behind a broken connection; the old holder retries three times as often.
-constexpr Duration k_settle_after_breakage = 300ms;
 constexpr Duration k_polling_interval = 50ms;
-constexpr Duration k_check_interval = 900ms;
 // A Java reader's renewal can cut a read lock's life to Redisson's default watchdog time-out.
 constexpr Duration k_longest_read_trust = 30s;
 
@@ -157,7 +154,8 @@ private:
   Attempt read_attempt(const Claim& claim, const Reply& reply) {
     const std::string& result = reply["result"].text;
     if (const auto token = reply["token"].number(); token && result == "granted") {
-      const Duration settle = m_router.take_breakage() ? k_settle_after_breakage : 0ms;
+      // A restart may hide behind a broken connection.
+      const Duration settle = m_router.take_breakage() ? k_settle : 0ms;
       return Grant{*token, reply["slot"].number(), trusted_lease(claim),
                    std::max(settle, Duration(reply["settle"].integer))};
     }
@@ -170,7 +168,10 @@ private:
     if (result == "deduplicated") {
       return Deduplicated();
     }
-    throw not_the_scripts(claim);
+    if (result == "wrong_size") {
+      throw wrong_size(claim, reply["permits"].number());
+    }
+    throw result == "write_inside_read" ? write_inside_read(claim) : not_the_scripts(claim);
   }
 
   HoldStatus read_status(const Claim& claim, const Reply& reply) {

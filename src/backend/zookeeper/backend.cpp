@@ -128,7 +128,15 @@ public:
     os::sleep_until(deadline.within(50ms));
   }
 
-  Strings keys(const Deadline& deadline) override {
+  void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
+    survey_each(keys({now() + patience}), query, patience, visit);
+  }
+
+  void sweep(const Judge& is_obsolete, const Deadline& deadline) override {
+    sweep_among(keys(deadline), is_obsolete, deadline);
+  }
+
+  Strings keys(const Deadline& deadline) {
     Strings found;
     for (const std::string& path : {m_root.empty() ? "/" : m_root, records_path()}) {
       for (const std::string& name : session(deadline).children(path, false, deadline).children) {

@@ -102,6 +102,7 @@ inline constexpr auto k_options = std::to_array<Option>({
   {"tls-server-name", 0, "NAME", k_store, k_online, "The name that the server's certificate must have", k_configurable},
   {"connect-timeout", 0, "DURATION", k_store, k_online, "How long the store may fail to answer (default 3s)", k_configurable},
   {"replicas", 0, "auto|N", k_store, k_online, "How many replicas must acknowledge a lock (default auto)", k_configurable},
+  {"allow-eviction", 0, "", k_store, k_online, "Accept a Redis that may have evicted a dedupe mark or a minimum hold", k_configurable},
   {"config", 0, "FILE", k_store, k_online, "Read this configuration instead of the usual ones", false, "DLOCK_CONFIG"},
 
   {"json", 0, "", k_output, k_printing, "Print JSON"},

@@ -39,8 +39,10 @@ net::Address socket_address(const Url& url) {
 
 Settings Settings::read(const StoreOptions& options) {
   Url url = Url::parse(options.url);
-  Settings settings{.sentinel_login = {.password = options.sentinel_password},
-                    .replicas = options.replicas};
+  Settings settings{.replicas = options.replicas};
+  if (options.sentinel_password) {
+    settings.sentinel_login.password = options.sentinel_password();
+  }
   if (!options.sentinel_user.empty()) {
     settings.sentinel_login.user = options.sentinel_user;
   }

@@ -20,24 +20,14 @@ local function granted(reply, hold, settle_until)
   return reply
 end
 
-local function require_matching_kind()
+-- The key's kind, and unless that is 'none' its size: 0 for a lock.
+local function kind_and_size()
   local kind = require_kind()
   if kind == 'semaphore' and (request.permits or owns_semaphore()) then
     reclaim_permits()
     kind = stored_kind()
   end
-  if kind == 'lock' and request.permits then
-    refuse('is held as a lock, so it cannot be a semaphore too; choose another name')
-  elseif kind == 'semaphore' and not request.permits then
-    refuse('is a semaphore, so it cannot be a lock too; give --permits, or choose another name')
-  elseif kind == 'semaphore' then
-    local size = free_permits() + call('zcard', key.permits)
-    if size ~= amount('permits') then
-      refuse('is a semaphore of ' .. size .. ' permits, not ' .. request.permits
-        .. '; use the same --permits everywhere')
-    end
-  end
-  return kind
+  return kind, kind == 'lock' and 0 or kind == 'semaphore' and free_permits() + call('zcard', key.permits)
 end
 
 -- The innermost of the caller's ancestors that holds this lock, and the set of all that do.
@@ -48,10 +38,6 @@ local function enclosing_hold()
     if hold and not hold.finished and is_intact(hold) then
       parent, lineage[owner] = hold, true
     end
-  end
-  if parent and parent.type == 'read' and request.access == 'exclusive' then
-    refuse('is held for reading by the job around this one, so it cannot be taken for writing; '
-      .. 'take it for writing outside')
   end
   return parent, lineage
 end
@@ -169,7 +155,10 @@ function operations.acquire()
   end
   -- The first write, so that a replica or a full server fails here instead of reporting it busy.
   write_receipt()
-  local kind = require_matching_kind()
+  local kind, size = kind_and_size()
+  if size and (size ~= amount('permits') or kind == 'semaphore' and not request.permits) then
+    return { result = 'wrong_size', permits = kind == 'semaphore' and size }
+  end
   local hold = kind ~= 'none' and own_hold()
   local waiter = load_record(key.waiters, request.owner)
   local reply = {}
@@ -185,6 +174,9 @@ function operations.acquire()
     return { result = 'deduplicated' }
   else
     local parent, lineage = enclosing_hold()
+    if parent and parent.type == 'read' and request.access == 'exclusive' then
+      return { result = 'write_inside_read' }
+    end
     local enters = parent and parent.layout ~= 'shared'
     local sibling = enters and blocking_sibling(parent, lineage)
     local ticket = tonumber(waiter and waiter.ticket or request.ticket)

@@ -1,6 +1,15 @@
 # Joins the Lua files into one script, in a header with its SHA-1. Every run sends the script, so
 # comments and indentation stay behind.
 set(script "")
+set(rules ${PROJECT_SOURCE_DIR}/src/lock/shared_rules.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rules})
+file(STRINGS ${rules} constants REGEX "^constexpr ")
+foreach(constant IN LISTS constants)
+  if(NOT constant MATCHES " (k_[a-z_]+) = ([0-9]+)(ms)?;$")
+    message(FATAL_ERROR "The script cannot take this constant: ${constant}")
+  endif()
+  string(APPEND script "\nlocal ${CMAKE_MATCH_1} = ${CMAKE_MATCH_2}")
+endforeach()
 foreach(part prelude layouts history holds holders queue fair acquire renew release inspect main)
   set(path ${CMAKE_CURRENT_LIST_DIR}/${part}.lua)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})

@@ -1,7 +1,5 @@
 -- A name's counters and last runs.
 
-local k_runs_remembered = 20
-
 local function count(retention, increments)
   if retention > 0 then
     for name, increment in pairs(increments) do

@@ -1,9 +1,6 @@
 -- dlock's record of each hold. Nested runs share the field of the outermost, which stays in
 -- Redisson's key for as long as any of their records is live.
 
--- How long a holder needs to notice that its lock is gone, and to kill its job.
-local k_settle = 300
-
 local function is_intact(hold)
   return hold.expires > now and layouts[hold.layout].is_live(hold.field)
 end

@@ -1,9 +1,6 @@
 -- dlock's waiters. Each has a record that its attempts keep alive, and a ticket in one of three
 -- lanes: exclusive, shared (readers and permits), and nested runs waiting for a sibling.
 
-local k_heartbeat = 800
-local k_slowest_heartbeat = 5000
-local k_heartbeat_slack = 1600
 local k_queue_lifetime = 10000
 
 local function live_waiter(owner)
@@ -106,8 +103,7 @@ local function stay_queued(lane, previous)
   end
   call('zadd', name, ticket, request.owner)
   local place = call('zrank', name, request.owner) + 1
-  -- Those far back come less often, so that a long queue does not swamp the server.
-  local heartbeat = math.min(math.max(place * 25, k_heartbeat), k_slowest_heartbeat)
+  local heartbeat = math.min(math.max(place * k_heartbeat_per_place, k_heartbeat), k_slowest_heartbeat)
   call('hset', key.waiters, request.owner, cjson.encode({
     owner = request.owner, type = request.type, lane = lane, ticket = ticket,
     host = request.host, pid = amount('pid'), command = request.command,
