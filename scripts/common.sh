@@ -29,6 +29,21 @@ need_servers() {
     default-jdk-headless "$@"
 }
 
+# need_from_conda PROGRAM PACKAGE: for a server that Debian lacks. Puts it on PATH, or else says that
+# its tests are left out, which DLOCK_TEST_EVERY_SERVER forbids.
+need_from_conda() {
+  local folder=$PWD/build/servers/$1
+  if ! command -v "$1" >/dev/null && [[ ! -x $folder/bin/$1 ]] && command -v micromamba >/dev/null; then
+    echo "installing $2" >&2
+    micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$2" >/dev/null
+  fi
+  PATH=$PATH:$folder/bin
+  if ! command -v "$1" >/dev/null; then
+    echo "the tests on $1 are left out; put it, or micromamba, on PATH" >&2
+    [[ -z ${DLOCK_TEST_EVERY_SERVER-} ]]
+  fi
+}
+
 # configure FOLDER [CMAKE_OPTION...]
 configure() {
   cmake -S . -B "$1" --log-level=WARNING "${@:2}" >/dev/null

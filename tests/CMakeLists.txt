@@ -14,7 +14,8 @@ target_link_libraries(catch_main INTERFACE Catch2::Catch2WithMain dlock_cli)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit ${unit_sources} fuzz/targets.cpp)
-add_executable(conformance conformance/conformance.cpp conformance/holding.cpp)
+file(GLOB conformance_sources CONFIGURE_DEPENDS conformance/*.cpp)
+add_executable(conformance ${conformance_sources})
 target_link_libraries(unit PRIVATE catch_main)
 target_link_libraries(conformance PRIVATE catch_main)
 

@@ -3,6 +3,7 @@
 #include "backend/local/backend.hpp"
 #include "backend/postgres/backend.hpp"
 #include "backend/redis/backend.hpp"
+#include "backend/redis/client/settings.hpp"
 #include "backend/zookeeper/backend.hpp"
 #include "net/url.hpp"
 
@@ -10,24 +11,22 @@ namespace dlock {
 
 const std::vector<Store>& stores() {
   static const std::vector<Store> table{
-      {"redis",
-       {"redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel", ""},
-       redis::open,
-       {"rediss", "rediss+sentinel"}},
+      {"redis", redis::schemes(), redis::open, redis::uses_tls},
       {"local", {"local"}, local::open},
       {"postgres",
        {"postgres", "postgresql"},
        DLOCK_OPEN_POSTGRES,
-       {"postgres", "postgresql"},
+       [](std::string_view /*url*/) { return true; },
        "libpq-dev"},
-      {"zookeeper", {"zk"}, DLOCK_OPEN_ZOOKEEPER, {}, "libzookeeper-mt-dev"},
+      {"zookeeper", {"zk"}, DLOCK_OPEN_ZOOKEEPER, nullptr, "libzookeeper-mt-dev"},
   };
   return table;
 }
 
 bool takes_tls(std::string_view url) {
-  return std::ranges::any_of(stores(), [scheme = scheme_of(url)](const Store& store) {
-    return std::ranges::count(store.tls_schemes, scheme) > 0;
+  return std::ranges::any_of(stores(), [url, scheme = scheme_of(url)](const Store& store) {
+    return std::ranges::count(store.schemes, scheme) > 0 && store.takes_tls != nullptr &&
+           store.takes_tls(url);
   });
 }
 
@@ -44,12 +43,11 @@ std::unique_ptr<Backend> open_backend(const StoreOptions& options) {
       if (scheme == wanted) {
         return store.open(options);
       }
-      if (!scheme.empty()) {
-        known.push_back(cat(scheme, ":"));
-      }
     }
+    known.push_back(cat(store.schemes.front(), ":"));
   }
-  throw bad_url(cat("its scheme ", quote(wanted), " is not one of ", join(known, ", ")));
+  throw bad_url(cat("its scheme ", quote(wanted), " is not one of ", join(known, ", "),
+                    " and their kin; see dlock-stores(7)"));
 }
 
 } // namespace dlock

@@ -10,7 +10,7 @@ struct Store {
   std::vector<std::string_view> schemes;
   // Checks the options and contacts nothing. Null if this build lacks the store.
   std::unique_ptr<Backend> (*open)(const StoreOptions&);
-  std::vector<std::string_view> tls_schemes{}; // those that take the TLS options
+  bool (*takes_tls)(std::string_view url) = nullptr;
   std::string_view build_needs{};
 };
 

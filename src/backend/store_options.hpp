@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/duration.hpp"
+#include "lock/backend.hpp"
 #include "net/tls.hpp"
 
 #include <functional>
@@ -15,6 +15,7 @@ using Secret = std::function<std::string()>;
 struct StoreOptions {
   std::string url;
   bool is_default = false; // nobody chose the URL
+  std::string prefix;
   Secret password;
   bool password_overrides_url = false;
   std::string sentinel_user;
@@ -28,6 +29,12 @@ struct StoreOptions {
     return password && (password_overrides_url || !from_url) ? password() : from_url;
   }
 };
+
+inline Finding unverified_tls() {
+  return {Finding::Level::warning, "tls",
+          "the server is not verified, so an impostor could get the password and grant any lock",
+          "give --tls-ca, which takes the server's own certificate too"};
+}
 
 // Another URL is no cure for an outage: it would split the lock.
 constexpr std::string_view k_outage_cure = "see that it is up, and that this host can reach it";

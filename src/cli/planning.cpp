@@ -15,19 +15,6 @@ namespace {
 
 constexpr Duration k_default_history = std::chrono::days(8);
 
-Duration read_lease(const Settings& settings) {
-  if (trim(settings.text("lease").value_or("-1")) == "-1") {
-    return Claim().lease;
-  }
-  const Duration lease = settings.duration("lease").value_or(0ms);
-  if (lease < k_shortest_lease || lease > k_longest_lease) {
-    throw settings.complaint("lease", cat(format_duration(lease), " is outside the limits of ",
-                                          format_duration(k_shortest_lease), " to ",
-                                          format_duration(k_longest_lease)));
-  }
-  return lease;
-}
-
 // The program alone: its arguments, and shell text, may hold secrets.
 std::string label_of(const naming::Job& job) {
   constexpr size_t k_longest = 200;
@@ -115,6 +102,19 @@ std::string word_for(const Table& table, Value value) {
 
 } // namespace
 
+Duration read_lease(const Settings& settings) {
+  if (trim(settings.text("lease").value_or("-1")) == "-1") {
+    return Claim().lease;
+  }
+  const Duration lease = settings.duration("lease").value_or(0ms);
+  if (lease < k_shortest_lease || lease > k_longest_lease) {
+    throw settings.complaint("lease", cat(format_duration(lease), " is outside the limits of ",
+                                          format_duration(k_shortest_lease), " to ",
+                                          format_duration(k_longest_lease)));
+  }
+  return lease;
+}
+
 Strings shell_command(const std::string& text, std::span<const std::string> arguments) {
   Strings words{"/bin/sh", "-c", "--", text, "sh"};
   words.insert(words.end(), arguments.begin(), arguments.end());
@@ -143,6 +143,9 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
   ChosenStore store(settings);
   url = without_secrets(store.options.url);
   plan.timeout = store.options.timeout;
+  // A wait that was asked for covers a store that starts late, too.
+  const auto asked_wait = settings.duration("wait");
+  plan.first_contact = store.first_contact(asked_wait ? plan.wait.value_or(*asked_wait) : 0ms);
   plan.backend = std::move(store.backend);
   if (const auto report = settings.flag("dry-run") ? std::nullopt : settings.text("report")) {
     plan.report = open_report(*report, plan.claims, busy_code);

@@ -5,6 +5,8 @@
 
 namespace dlock::cli {
 
+Duration read_lease(const Settings& settings);
+
 // The words that have /bin/sh run `text`, with `arguments` as $1, $2, ...
 Strings shell_command(const std::string& text, std::span<const std::string> arguments);
 

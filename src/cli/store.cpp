@@ -1,6 +1,7 @@
 #include "cli/store.hpp"
 
 #include "backend/registry.hpp"
+#include "base/log.hpp"
 #include "cli/options/user_files.hpp"
 #include "lock/retry.hpp"
 #include "naming/name_template.hpp"
@@ -40,8 +41,16 @@ const Layer* secret_layer(const Settings& settings, OptionName name, const std::
   return nullptr;
 }
 
-Secret password_in(const std::string& path) {
-  return [password = read_password_file(path)] { return password; };
+// A file that is missing or empty later on is being replaced.
+Secret password_in(const std::string& given) {
+  return [path = os::absolute_path(given), password = read_password_file(given)]() mutable {
+    try {
+      password = os::can_be_read_again(path) ? read_password_file(path) : password;
+    } catch (const Error& error) {
+      log::detail(cat("keeping the password as it was: ", error.what()));
+    }
+    return password;
+  };
 }
 
 void read_password(const Settings& settings, ChosenStore& store) {
@@ -72,6 +81,11 @@ net::TlsOptions read_tls(const Settings& settings, const std::string& url) {
   };
   net::TlsOptions tls{os::absolute_path(read("tls-ca")), os::absolute_path(read("tls-cert")),
                       os::absolute_path(read("tls-key")), read("tls-server-name")};
+  // Like a password, a file's leniency is for that file's URL alone.
+  if (!read("tls-verify").empty() &&
+      secret_layer(settings, "tls-verify", url) == settings.layer_of("tls-verify")) {
+    tls.verify = settings.choice("tls-verify", k_tls_verifications, "full").value;
+  }
   if (tls.certificate.empty() && !tls.key.empty()) {
     throw settings.complaint("tls-key", "it needs --tls-cert too");
   }
@@ -85,6 +99,7 @@ ChosenStore::ChosenStore(const Settings& settings) {
   if (options.url.empty()) {
     throw settings.complaint("url", "the URL is empty; name the store, or remove the setting");
   }
+  options.prefix = settings.prefix();
   options.is_default = !settings.has("url");
   options.allows_eviction = settings.flag("allow-eviction");
   read_password(settings, *this);
@@ -104,8 +119,9 @@ ChosenStore::ChosenStore(const Settings& settings) {
 }
 
 LockState ChosenStore::inspect(const std::string& key) const {
-  return patiently(options.timeout,
-                   [&](const Deadline& deadline) { return backend->inspect(key, deadline); });
+  return patiently(
+      options.timeout, [&](const Deadline& deadline) { return backend->inspect(key, deadline); },
+      first_contact() > 0ms);
 }
 
 std::vector<LockState> ChosenStore::list(const Settings& settings,
@@ -116,7 +132,10 @@ std::vector<LockState> ChosenStore::list(const Settings& settings,
   const auto wanted = [&](const std::string& key) {
     return key.starts_with(prefix) && fnmatch(glob.c_str(), key.c_str() + prefix.size(), 0) == 0;
   };
-  return backend->list({interest, prefix, wanted}, options.timeout);
+  const auto request = [&](const Deadline& /*half*/) {
+    return backend->list({interest, prefix, wanted}, options.timeout);
+  };
+  return patiently(options.timeout, request, first_contact() > 0ms);
 }
 
 std::string key_for(const Settings& settings, std::string_view name_template,

@@ -12,6 +12,11 @@ struct ChosenStore {
   explicit ChosenStore(const Settings& settings);
 
   Deadline deadline() const { return {now() + options.timeout}; }
+  // How long the store may be down before its first answer. Nobody has said that the default
+  // exists.
+  Duration first_contact(Duration wait = {}) const {
+    return options.is_default ? 0ms : std::max(options.timeout, wait);
+  }
 
   LockState inspect(const std::string& key) const;
   // Of the names that match the GLOB operand, if there is one.

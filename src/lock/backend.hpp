@@ -82,13 +82,19 @@ public:
   // Prepares, without contacting anything, what the front and the guardian must share.
   virtual void before_fork() {}
 
-  // A repeat finds the claim's own hold, renews it and returns the same token.
+  // Called before an attempt that has time to spare. Returns when the store can bear one more
+  // client.
+  virtual void await_room(const Claim& /*claim*/, const Deadline& /*deadline*/) {}
+
+  // A repeat finds the claim's own hold, renews it and returns the same token. A hold of its own
+  // that has lapsed never had a job, and so is no run, here or in a release that says `cancelled`.
   virtual Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) = 0;
 
-  // Returns when another attempt is due. It may return for nothing, but does not sleep through a
-  // release since the last attempt. The claim keeps its place only while it keeps trying.
-  // Trouble with the store is a reason to return, not to throw.
-  virtual void await_change(const Claim& claim, const Deadline& deadline) = 0;
+  // Returns when another attempt is due, with the keys for which it is, or none for all. It may
+  // return for nothing, but does not sleep through a release since the last attempt. A claim keeps
+  // its place only while it keeps trying. Trouble with the store is a reason to return, not to
+  // throw.
+  virtual Strings await_change(std::span<const Claim> claims, const Deadline& deadline) = 0;
 
   // Extends the hold to the claim's lease, a revoked one too, whose job is yet to be stopped. Never
   // shortens one, and never recreates one.
@@ -119,8 +125,8 @@ public:
   virtual LockState revoke(const std::string& key, const std::string& owner,
                            const Revocation& revocation, const Deadline& deadline) = 0;
 
-  // Checks what is particular to this store, for keys that start with `prefix`.
-  virtual std::vector<Finding> diagnose(const std::string& prefix, const Deadline& deadline) = 0;
+  // Checks what is particular to this store, for runs like `trial`.
+  virtual std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) = 0;
 };
 
 } // namespace dlock

@@ -24,6 +24,7 @@ struct Claim {
   Duration dedupe{};
   Duration history{};
   bool has_process = true; // if not, nothing but its lease can end the hold
+  bool is_one_of_several = false;
 
   // For the operator's eyes only.
   std::string host;

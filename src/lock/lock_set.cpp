@@ -13,121 +13,173 @@ LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration ti
     : m_backend(backend), m_timeout(timeout) {
   for (const Claim& claim : claims) {
     m_entries.push_back({.hold = {.claim = claim}});
+    m_entries.back().hold.claim.is_one_of_several = claims.size() > 1;
   }
 }
 
-std::optional<Refusal> LockSet::acquire(const Waiter& waiter) try {
-  Instant slow_until = k_never;
-  while (true) {
-    if (auto refusal = take_all(waiter)) {
-      withdraw(m_timeout);
-      return refusal;
-    }
+std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
+  try {
+    Instant slow_until = k_never;
     // Taking a lock again renews it, or waits for it anew if it has lapsed meanwhile.
-    if (settle(waiter.interrupter)) {
-      continue;
+    while (true) {
+      if (auto refusal = take_all(waiter)) {
+        withdraw(entries(), time_left(waiter));
+        return refusal;
+      }
+      if (!settle(waiter)) {
+        if (std::ranges::all_of(m_entries, &Entry::is_fresh)) {
+          return std::nullopt;
+        }
+        if (now() >= std::max(slow_until, waiter.until)) {
+          throw too_slow();
+        }
+        slow_until = std::min(slow_until, now() + m_timeout);
+      }
     }
-    const auto is_fresh = [](const Entry& entry) { return now() < entry.hold.lease.start_by(); };
-    if (std::ranges::all_of(m_entries, is_fresh)) {
-      return std::nullopt;
-    }
-    if (now() >= std::max(slow_until, waiter.until)) {
-      throw Error(Fault::transient, cat("the store answers too slowly for a lease of ",
-                                        format_duration(m_entries.front().hold.lease.length),
-                                        "; choose a longer --lease"));
-    }
-    slow_until = std::min(slow_until, now() + m_timeout);
+  } catch (const Interrupted&) {
+    withdraw(entries(), std::min<Duration>(time_left(waiter), 1s));
+    throw;
+  } catch (...) {
+    withdraw(entries(), std::min(time_left(waiter), time_to_withdraw()));
+    throw;
   }
-} catch (const Interrupted&) {
-  withdraw(std::min<Duration>(m_timeout, 1s));
-  throw;
-} catch (...) {
-  withdraw(m_timeout / 10);
-  throw;
 }
 
-// Waits at length for one lock only, holding no other, so no order of names can deadlock. The
-// others get a short wait, which grows so that steady traffic on them does not starve the set.
+// Waits without limit for one lock only, holding no other, so no order of names can deadlock. If
+// the others have been taken meanwhile, steady traffic would starve the set, so it then stands in
+// all their queues, and keeps what it gets, for a few times as long as a turn has taken to come.
 std::optional<Refusal> LockSet::take_all(const Waiter& waiter) {
-  std::vector<Entry*> order;
-  for (Entry& entry : m_entries) {
-    order.push_back(&entry);
+  Entries all = entries();
+  for (Entry* entry : all) {
+    entry->due = Instant::min();
   }
   std::ranges::sort(
-      order, [](const Entry* a, const Entry* b) { return a->hold.claim.key < b->hold.claim.key; });
-  Entry* lead = order.front();
-  for (Duration patience = 0ms;; patience = std::min<Duration>(patience * 2 + 10ms, 1s)) {
-    if (auto refusal = take(*lead, waiter.until, waiter)) {
-      return refusal;
-    }
-    const Instant until =
-        patience == 0ms ? now() : std::min(now() + jittered(patience), lead->hold.lease.renew_at());
-    std::optional<Refusal> refusal;
-    const auto refused = std::ranges::find_if(order, [&](Entry* entry) {
-      return entry != lead && (refusal = take(*entry, std::min(until, waiter.until), waiter));
-    });
-    if (refused == order.end() || !(*refused)->in_store) {
-      return refusal;
-    }
-    lead = *refused;
-    // Some stores keep a lock for as long as its holder lives.
-    for (Retries retries; const auto failure = withdraw(m_timeout, lead);) {
-      retries.pause_or_throw(*failure,
-                             {failure->is_outage() ? waiter.until : now(), waiter.interrupter});
+      all, {}, [](const Entry* entry) -> auto& { return entry->hold.claim.key; });
+  Duration patience = 0ms;
+  Duration last_wait = 0ms;
+  Entry* refused = take(all, now(), waiter);
+  while (refused != nullptr && refused->in_store) {
+    Entries others = all;
+    std::erase(others, refused);
+    give_back(others, waiter);
+    const Instant start = now();
+    if (refused = take({refused}, k_never, waiter); refused == nullptr) {
+      patience = std::clamp(patience * 2 + 10ms, 4 * last_wait, k_longest_duration);
+      last_wait = std::min(time_since(start), k_longest_duration / 4);
+      refused = take(all, now() + jittered(patience), waiter);
     }
   }
+  return refused != nullptr ? std::optional(Refusal{refused->hold.claim.key, refused->busy})
+                            : std::nullopt;
 }
 
-// A claim that is refused before the waiter's own time is up stays in the queue.
-std::optional<Refusal> LockSet::take(Entry& entry, Instant until, const Waiter& waiter) {
-  const Claim& claim = entry.hold.claim;
+// Returns an entry that is not held, if there is one. Unless the waiter's own time is up, that one
+// is still in the queue.
+LockSet::Entry* LockSet::take(const Entries& entries, Instant until, const Waiter& waiter) {
   while (true) {
-    const IfBusy if_busy = now() < waiter.until ? IfBusy::queue : IfBusy::give_up;
-    const Attempt result = attempt(entry, if_busy, waiter);
-    if (const auto* grant = std::get_if<Grant>(&result)) {
-      entry.hold.grant = *grant;
-      entry.hold.lease.length = grant->valid_for;
-      return std::nullopt;
+    Entries wanted;
+    for (Entry* entry : entries) {
+      if ((now() >= entry->due && !attempt(*entry, waiter)) || (entry->busy && now() >= until)) {
+        return entry;
+      }
+      wanted.push_back(entry);
+      // Another set may be waiting for a later name, so behind one the names go in order.
+      if (entry->busy && entry->busy->holder && entry->busy->holder->is_one_of_several) {
+        give_back({entries.begin() + std::ssize(wanted), entries.end()}, waiter);
+        break;
+      }
     }
-    const auto* busy = std::get_if<Busy>(&result);
-    entry.in_store = busy != nullptr && if_busy == IfBusy::queue;
-    if (!entry.in_store || (until < waiter.until && now() >= until)) {
-      return Refusal{claim.key, busy != nullptr ? std::optional(*busy) : std::nullopt};
+    if (std::ranges::none_of(wanted, [](const Entry* entry) { return entry->busy.has_value(); })) {
+      return nullptr;
     }
-    const Deadline deadline{until, waiter.interrupter};
-    m_backend.await_change(claim, waiter.on_wait ? deadline.within(waiter.on_wait(claim, *busy))
-                                                 : deadline);
+    await_change(wanted, std::min(until, waiter.until), waiter);
   }
 }
 
-// One answer from the store. An outage is waited out only once the store has been seen to work; a
-// request that went unanswered is always repeated, because it may have been granted.
-Attempt LockSet::attempt(Entry& entry, IfBusy if_busy, const Waiter& waiter) {
-  const Duration budget = m_timeout - m_timeout / 10; // the rest is for withdrawing
+// It does not go on after a failure, because some stores keep a lock for as long as its holder
+// lives.
+void LockSet::give_back(const Entries& entries, const Waiter& waiter) {
+  for (Retries retries; const auto failure = withdraw(entries, time_left(waiter));) {
+    retries.pause_or_throw(*failure,
+                           {failure->is_outage() ? waiter.until : now(), waiter.interrupter});
+  }
+}
+
+void LockSet::await_change(const Entries& entries, Instant until, const Waiter& waiter) {
+  Deadline deadline{until, waiter.interrupter};
+  std::vector<Claim> missing;
+  for (const Entry* entry : entries) {
+    deadline = deadline.no_later_than(entry->due);
+    if (entry->busy) {
+      if (missing.empty() && waiter.on_wait) {
+        deadline = deadline.within(waiter.on_wait(entry->hold.claim, *entry->busy));
+      }
+      missing.push_back(entry->hold.claim);
+    }
+  }
+  const Strings keys = m_backend.await_change(missing, deadline);
+  for (Entry* entry : entries) {
+    if (entry->busy && (keys.empty() || std::ranges::count(keys, entry->hold.claim.key) > 0)) {
+      entry->due = now();
+    }
+  }
+}
+
+// One answer from the store. Returns whether the claim now holds or waits.
+bool LockSet::attempt(Entry& entry, const Waiter& waiter) {
+  m_backend.await_room(entry.hold.claim, {waiter.until, waiter.interrupter});
   const Instant start = now();
-  const Instant outage_until = m_reached ? waiter.until : start;
-  const Instant silence_until = std::max(outage_until, start + budget);
+  const Duration patience = (m_timeout - m_timeout / 10) / 2;
   entry.in_store = true;
   for (Retries retries;;) {
-    entry.hold.lease.sent = now();
+    Lease& lease = entry.hold.lease;
+    lease.sent = now();
+    const IfBusy if_busy = now() < waiter.until ? IfBusy::queue : IfBusy::give_up;
+    const Deadline bound{last_moment(waiter), waiter.interrupter};
+    if (m_has_answered && now() + entry.round_trip >= bound.at) {
+      throw too_slow();
+    }
     try {
-      const Deadline deadline{silence_until, waiter.interrupter};
-      Attempt result =
-          m_backend.try_acquire(entry.hold.claim, if_busy, deadline.within(budget / 2));
-      m_reached = true;
-      return result;
-    } catch (const Error& error) {
-      if (!error.is_outage()) {
-        throw;
+      const Attempt result =
+          m_backend.try_acquire(entry.hold.claim, if_busy, bound.within(patience));
+      m_is_reached = m_has_answered = true;
+      entry.round_trip = time_since(lease.sent);
+      const auto* grant = std::get_if<Grant>(&result);
+      const auto* busy = std::get_if<Busy>(&result);
+      if (grant != nullptr) {
+        entry.hold.grant = *grant;
+        lease.length = grant->valid_for;
       }
-      const Instant limit = error.passes_soon() ? silence_until : outage_until;
-      retries.pause_or_throw(error, {limit, waiter.interrupter});
+      entry.busy = busy != nullptr ? std::optional(*busy) : std::nullopt;
+      entry.due = grant != nullptr ? std::max(lease.renew_at(), now() + lease.length / 6) : k_never;
+      return entry.in_store = grant != nullptr || (busy != nullptr && if_busy == IfBusy::queue);
+    } catch (const Error& error) {
+      // The store had less than its usual time, so its silence shows no outage.
+      if (m_has_answered && error.is_outage() && bound.passed() && bound.at < start + patience) {
+        throw too_slow();
+      }
+      m_is_reached = m_is_reached || error.fault() == Fault::not_ready;
+      retries.pause_or_throw(error, bound.no_later_than(retry_limit(error, start, waiter)));
     }
   }
+}
+
+Instant LockSet::retry_limit(const Error& error, Instant start, const Waiter& waiter) const {
+  const Instant timeout = start + m_timeout - m_timeout / 10;
+  if (!error.is_outage()) {
+    // A new password seldom reaches the file and the server at the same moment.
+    return m_has_answered && error.fault() == Fault::denied ? timeout : start;
+  }
+  if (m_is_reached) {
+    return std::max(timeout, waiter.until);
+  }
+  // A request that went unanswered is always repeated, because it may have been granted.
+  const bool is_patient = error.passes_soon() || waiter.first_contact > 0ms;
+  return is_patient ? std::max(timeout, start + waiter.first_contact - m_timeout / 10) : start;
 }
 
 // Returns whether it had to wait.
-bool LockSet::settle(Interrupter* interrupter) {
+bool LockSet::settle(const Waiter& waiter) {
   Duration longest = 0ms;
   for (Entry& entry : m_entries) {
     if (std::exchange(entry.settled_token, entry.hold.grant.token) != entry.hold.grant.token) {
@@ -137,9 +189,56 @@ bool LockSet::settle(Interrupter* interrupter) {
   if (longest == 0ms) {
     return false;
   }
-  log::detail(cat("giving a possible earlier holder ", format_duration(longest), " to stop"));
-  os::sleep_until({now() + longest, interrupter});
+  const std::string need = cat("a possible earlier holder ", format_duration(longest), " to stop");
+  if (now() + longest >= last_moment(waiter)) {
+    throw std::ranges::all_of(m_entries, &Entry::is_fresh)
+        ? Error(Fault::transient,
+                cat("no time is left to give ", need, "; raise --connect-timeout"))
+        : too_slow();
+  }
+  log::detail("giving " + need);
+  os::sleep_until({now() + longest, waiter.interrupter});
   return true;
+}
+
+// For an answer to come, so that there is still time to withdraw.
+Instant LockSet::last_moment(const Waiter& waiter) const {
+  return waiter.until == k_never ? k_never : waiter.until + m_timeout - time_to_withdraw();
+}
+
+Duration LockSet::time_left(const Waiter& waiter) const {
+  return std::min(time_until(waiter.until), 0ms) + m_timeout;
+}
+
+Duration LockSet::time_to_withdraw() const {
+  Duration sum = m_timeout / 10;
+  for (const Entry& entry : m_entries) {
+    sum += entry.in_store ? entry.round_trip : 0ms;
+  }
+  return sum;
+}
+
+Error LockSet::too_slow() const {
+  const Lease& lease = m_entries.front().hold.lease;
+  Duration round{};
+  for (const Entry& entry : m_entries) {
+    round += entry.round_trip;
+  }
+  return {Fault::transient,
+          lease.length > 0ms && lease.sent + round >= lease.start_by()
+              ? cat("the store answers too slowly for a lease of ", format_duration(lease.length),
+                    "; choose a longer --lease")
+              : cat("the store answers too slowly to take ",
+                    m_entries.size() > 1 ? cat(m_entries.size(), " locks") : "the lock",
+                    " in time; raise --connect-timeout")};
+}
+
+LockSet::Entries LockSet::entries() {
+  Entries all;
+  for (Entry& entry : m_entries) {
+    all.push_back(&entry);
+  }
+  return all;
 }
 
 std::vector<Hold> LockSet::holds() const {
@@ -183,13 +282,15 @@ bool LockSet::release(Entry& entry, const ReleaseReport& report, Duration patien
   return held;
 }
 
-std::optional<Error> LockSet::withdraw(Duration patience, const Entry* kept) {
+std::optional<Error> LockSet::withdraw(const Entries& entries, Duration patience) {
   std::optional<Error> failure;
   const Instant until = now() + patience;
-  for (Entry& entry : m_entries) {
+  for (Entry* entry : entries) {
     try {
-      if (entry.in_store && &entry != kept) {
-        release(entry, {.outcome = Outcome::cancelled}, time_until(until));
+      if (entry->in_store) {
+        entry->busy.reset();
+        entry->due = Instant::min();
+        release(*entry, {.outcome = Outcome::cancelled}, time_until(until));
       }
     } catch (const Error& error) {
       log::detail(cat("could not withdraw: ", error.what()));

@@ -25,7 +25,8 @@ struct Party {
   std::optional<int64_t> slot;
   bool finished = false; // only its minimum hold remains
   bool revoked = false;
-  bool unguarded = false; // no process of dlock's stands behind it
+  bool unguarded = false;         // no process of dlock's stands behind it
+  bool is_one_of_several = false; // its run has other names, and may be waiting for those
 
   // The processes that keep the lock now that the job has ended, if that is so.
   std::optional<std::string_view> leftovers() const;

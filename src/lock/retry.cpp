@@ -13,7 +13,8 @@ Duration jittered(Duration span) {
 void Retries::pause_or_throw(const Error& error, const Deadline& deadline) {
   if (now() + m_pause >= deadline.at) {
     // A try that the deadline cut short would hide the real cause behind its time-out.
-    throw Error(deadline.passed() && m_previous ? *m_previous : error);
+    throw Error(deadline.passed() && m_previous && error.fault() == Fault::transient ? *m_previous
+                                                                                     : error);
   }
   log::detail(cat("retrying: ", error.what()));
   m_previous = error;

@@ -99,6 +99,13 @@ std::string SocketAddress::numeric_host() const {
   return host.data();
 }
 
+// Unlike getpeername, this option answers before the connection is made.
+bool leads_to(const os::Fd& socket, const std::string& address) {
+  SocketAddress peer{.size = static_cast<socklen_t>(address.size())};
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERNAME, &peer.storage, &peer.size) == 0 &&
+         peer.bytes() == address;
+}
+
 std::vector<SocketAddress> resolve(const Address& address, const Deadline& deadline) {
   if (const auto known = literal(address)) {
     return {*known};
@@ -112,10 +119,13 @@ std::vector<SocketAddress> resolve(const Address& address, const Deadline& deadl
   return look_up->found;
 }
 
-os::Fd connect_to(const Address& address, const Deadline& deadline) {
-  const std::vector<SocketAddress> candidates = resolve(address, deadline);
+os::Fd connect_to(const Address& address, const Deadline& deadline, int family) {
+  std::vector<SocketAddress> candidates = resolve(address, deadline);
+  std::erase_if(candidates, [&](const SocketAddress& candidate) {
+    return family != AF_UNSPEC && address.port != 0 && candidate.storage.ss_family != family;
+  });
   size_t untried = candidates.size();
-  int problem = 0;
+  int problem = EAFNOSUPPORT;
   for (const SocketAddress& candidate : candidates) {
     os::Fd stream(
         socket(candidate.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

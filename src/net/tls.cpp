@@ -1,8 +1,11 @@
 #include "net/tls.hpp"
 
 #include "base/error.hpp"
+#include "base/log.hpp"
+#include "os/files.hpp"
 #include "os/library.hpp"
 
+#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
@@ -27,6 +30,7 @@ struct OpenSsl {
   DLOCK_IMPORT(SSL_CTX_check_private_key);
   DLOCK_IMPORT(SSL_CTX_ctrl);
   DLOCK_IMPORT(SSL_CTX_free);
+  DLOCK_IMPORT(SSL_CTX_get0_param);
   DLOCK_IMPORT(SSL_CTX_load_verify_file);
   DLOCK_IMPORT(SSL_CTX_new);
   DLOCK_IMPORT(SSL_CTX_set_default_passwd_cb);
@@ -48,6 +52,7 @@ struct OpenSsl {
   DLOCK_IMPORT(SSL_set_bio);
   DLOCK_IMPORT(SSL_write);
   DLOCK_IMPORT(TLS_client_method);
+  DLOCK_IMPORT(X509_VERIFY_PARAM_set_flags);
   DLOCK_IMPORT(X509_check_host);
   DLOCK_IMPORT(X509_check_ip_asc);
   DLOCK_IMPORT(X509_verify_cert_error_string);
@@ -79,16 +84,28 @@ bool is_ip_address(const std::string& host) {
          host.find_first_not_of("0123456789.") == std::string::npos;
 }
 
+Strings contents_of(const TlsOptions& options) {
+  Strings contents;
+  for (const std::string& path : {options.ca, options.certificate, options.key}) {
+    contents.push_back(os::can_be_read_again(path) ? os::read_file(AT_FDCWD, path).value_or("")
+                                                   : "");
+  }
+  return contents;
+}
+
 } // namespace
 
 TlsContext::TlsContext(const TlsOptions& options)
-    : m_context(openssl().SSL_CTX_new(openssl().TLS_client_method()), openssl().SSL_CTX_free),
+    : m_options(options), m_contents(contents_of(options)),
+      m_context(openssl().SSL_CTX_new(openssl().TLS_client_method()), openssl().SSL_CTX_free),
       m_has_all_trust(!options.ca.empty()) {
   const OpenSsl& ssl = openssl();
   if (!m_context) {
     throw Error(Fault::internal, "cannot set up TLS: " + last_problem());
   }
-  ssl.SSL_CTX_set_verify(get(), SSL_VERIFY_PEER, nullptr);
+  ssl.ERR_clear_error();
+  ssl.SSL_CTX_set_verify(get(), verify() == Verify::none ? SSL_VERIFY_NONE : SSL_VERIFY_PEER,
+                         nullptr);
   if (ssl.SSL_CTX_ctrl(get(), SSL_CTRL_GET_MIN_PROTO_VERSION, 0, nullptr) < TLS1_2_VERSION) {
     ssl.SSL_CTX_ctrl(get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
   }
@@ -96,6 +113,8 @@ TlsContext::TlsContext(const TlsOptions& options)
     ssl.SSL_CTX_set_default_verify_dir(get());
   } else {
     require_file(ssl.SSL_CTX_load_verify_file(get(), options.ca.c_str()), "--tls-ca", options.ca);
+    // What is in the file is trusted, be it the server's own certificate or an intermediate one.
+    ssl.X509_VERIFY_PARAM_set_flags(ssl.SSL_CTX_get0_param(get()), X509_V_FLAG_PARTIAL_CHAIN);
   }
   if (!options.certificate.empty()) {
     const std::string& key = options.key.empty() ? options.certificate : options.key;
@@ -109,13 +128,26 @@ TlsContext::TlsContext(const TlsOptions& options)
   }
 }
 
+void TlsContext::refresh() try {
+  const Strings contents = contents_of(m_options);
+  const auto is_unchanged = [](const std::string& was, const std::string& is) {
+    return is.empty() || is == was;
+  };
+  if (!std::ranges::equal(m_contents, contents, is_unchanged)) {
+    *this = TlsContext(m_options);
+  }
+} catch (const Error& error) {
+  log::detail(cat("keeping the TLS files as they were: ", error.what()));
+}
+
 bool TlsContext::widen_trust() {
   return !std::exchange(m_has_all_trust, true) &&
          openssl().SSL_CTX_set_default_verify_file(get()) == 1;
 }
 
 TlsSession::TlsSession(const TlsContext& context, Strings names)
-    : m_ssl(openssl().SSL_new(context.get()), openssl().SSL_free), m_names(std::move(names)) {
+    : m_ssl(openssl().SSL_new(context.get()), openssl().SSL_free), m_names(std::move(names)),
+      m_verify(context.verify()) {
   const OpenSsl& ssl = openssl();
   if (!m_ssl) {
     throw Error(Fault::internal, "cannot set up TLS: " + last_problem());
@@ -146,7 +178,7 @@ bool TlsSession::advance_handshake() {
   openssl().ERR_clear_error();
   const int result = openssl().SSL_connect(m_ssl.get());
   check(result);
-  if (result == 1) {
+  if (result == 1 && m_verify == Verify::full) {
     check_name();
   }
   return result == 1;
@@ -154,6 +186,9 @@ bool TlsSession::advance_handshake() {
 
 bool TlsSession::lacks_issuer() const {
   const long result = openssl().SSL_get_verify_result(m_ssl.get());
+  if (m_verify == Verify::none) {
+    return false;
+  }
   return result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
          result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT ||
          result == X509_V_ERR_UNABLE_TO_VERIFY_LEAF_SIGNATURE ||
@@ -186,7 +221,8 @@ void TlsSession::check(int result) const {
   if (result > 0 || ssl.SSL_get_error(m_ssl.get(), result) != SSL_ERROR_SSL) {
     return;
   }
-  if (const long verdict = ssl.SSL_get_verify_result(m_ssl.get()); verdict != X509_V_OK) {
+  if (const long verdict = ssl.SSL_get_verify_result(m_ssl.get());
+      verdict != X509_V_OK && m_verify != Verify::none) {
     throw Error(Fault::denied, cat("its certificate is not trusted (",
                                    ssl.X509_verify_cert_error_string(verdict), "); see --tls-ca"));
   }

@@ -17,10 +17,31 @@ struct Parts {
   bool is_ambiguous = false; // a password is on one side of the '@' or the other
 };
 
+// HOST:PORT,NAME=VALUE,..., as .NET's client writes it. Nothing in it is escaped.
+bool is_list(std::string_view url) {
+  const auto [head, value] = cut(url, "=");
+  return value && url.find(',') != std::string_view::npos &&
+         head.find_first_of("?@/") == std::string_view::npos;
+}
+
+Url parse_list(std::string_view text) {
+  Url url;
+  Strings hosts;
+  for (const std::string_view item : split(text, ',')) {
+    if (const auto [name, value] = cut(item, "="); value) {
+      url.query[to_lower(trim(name))] = trim(*value);
+    } else if (!trim(item).empty()) {
+      hosts.emplace_back(item);
+    }
+  }
+  url.hosts = join(hosts, ",");
+  return url;
+}
+
 // The last '@' ends the credentials, so that a password needs no escaping but for '%'.
 Parts take_apart(std::string_view url) {
   const auto [head, tail] = cut(url, "://");
-  const bool has_scheme = tail && head.find_first_of(":@/") == std::string_view::npos;
+  const bool has_scheme = tail && head.find_first_of(":@/=") == std::string_view::npos;
   Parts parts{.scheme = has_scheme ? head : "", .rest = has_scheme ? *tail : url};
   const size_t at = parts.rest.rfind('@');
   const size_t parameter = to_lower(parts.rest).find("password=", parts.rest.find('?'));
@@ -71,6 +92,9 @@ net::Address parse_address(std::string_view text, int default_port) {
 } // namespace
 
 Url Url::parse(std::string_view text) {
+  if (is_list(text)) {
+    return parse_list(text);
+  }
   const Parts parts = take_apart(text);
   if (parts.is_ambiguous) {
     throw bad_url("in a password, write '@' as %40 and '?' as %3F");
@@ -80,6 +104,7 @@ Url Url::parse(std::string_view text) {
     const auto [user, password] = cut(*parts.credentials, ":");
     url.user = user.empty() ? std::nullopt : std::optional(decode(user));
     url.password = password && !password->empty() ? std::optional(decode(*password)) : std::nullopt;
+    url.is_lone_word = url.user && !password;
   }
   const auto [location, query] = cut(parts.rest, "?");
   url.hosts = cut(location, "/").before;
@@ -116,6 +141,15 @@ Error bad_url(const std::string& reason) {
 
 std::vector<std::string_view> secrets_in(std::string_view url) {
   std::vector<std::string_view> secrets;
+  if (is_list(url)) {
+    for (const std::string_view item : split(url, ',')) {
+      if (const auto [name, value] = cut(item, "=");
+          value && cut(to_lower(name), "password").after) {
+        secrets.push_back(*value);
+      }
+    }
+    return secrets;
+  }
   const Parts parts = take_apart(url);
   if (parts.is_ambiguous) {
     return {parts.rest};

@@ -10,12 +10,14 @@
 
 namespace dlock {
 
-// SCHEME://[USER[:PASSWORD]@]HOSTS[/PATH][?NAME=VALUE&...], percent-decoded.
+// SCHEME://[USER[:PASSWORD]@]HOSTS[/PATH][?NAME=VALUE&...], percent-decoded, or
+// HOSTS,NAME=VALUE,...
 // No error quotes any part of it: in a mistyped URL, any part may be the password.
 struct Url {
   std::string scheme;
   std::optional<std::string> user;
   std::optional<std::string> password;
+  bool is_lone_word = false; // no ':' follows the user, who may thus be a password
   std::string hosts;
   std::string path;
   std::map<std::string, std::string> query;

@@ -1,5 +1,10 @@
 #include "os/clock.hpp"
 
+#include "os/files.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <array>
 
 namespace dlock::os {
@@ -8,6 +13,16 @@ BootClock::time_point BootClock::now() {
   timespec time{};
   clock_gettime(CLOCK_BOOTTIME, &time);
   return time_point(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+}
+
+const std::string& boot_identity() {
+  static const std::string identity = [] {
+    const auto boot = read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
+    struct stat time_namespace {};
+    stat("/proc/self/ns/time", &time_namespace); // an older kernel has only the one
+    return boot ? cat(trim(*boot), "-", time_namespace.st_ino) : "";
+  }();
+  return identity;
 }
 
 timespec to_timespec(std::chrono::nanoseconds span) {

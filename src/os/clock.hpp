@@ -14,6 +14,9 @@ struct BootClock {
   static time_point now();
 };
 
+// The same for processes whose BootClock is the same. Empty if that cannot be told.
+const std::string& boot_identity();
+
 timespec to_timespec(std::chrono::nanoseconds span);
 
 // strftime in UTC.

@@ -5,12 +5,39 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 
 namespace dlock::os {
+
+namespace {
+
+std::optional<Strings> read_entries(const Fd& folder, int64_t& position, size_t count) {
+  Strings names;
+  alignas(dirent64) std::array<char, 4096> block; // NOLINT(*-member-init)
+  ssize_t size = -1;
+  while (folder && (size = getdents64(folder.get(), block.data(), block.size())) > 0) {
+    for (const char* next = block.data(); next < block.data() + size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(next);
+      const std::string_view name = entry->d_name;
+      if (name != "." && name != "..") {
+        names.emplace_back(name);
+      }
+      position = entry->d_off;
+      if (names.size() == count) {
+        return names;
+      }
+      next += entry->d_reclen;
+    }
+  }
+  position = 0;
+  return size == 0 ? std::optional(std::move(names)) : std::nullopt;
+}
+
+} // namespace
 
 std::optional<std::string> read_all(int fd, size_t limit) {
   std::string content;
@@ -31,6 +58,12 @@ std::optional<std::string> read_all(int fd, size_t limit) {
 std::optional<std::string> read_file(int at, const std::string& path, size_t limit) {
   const Fd file(openat(at, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   return file ? read_all(file.get(), limit) : std::nullopt;
+}
+
+bool can_be_read_again(const std::string& path) {
+  struct stat status {};
+  return !path.starts_with("/dev/fd/") && !path.starts_with("/dev/std") &&
+         !path.starts_with("/proc/") && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
 bool write_all(int fd, std::string_view bytes) {
@@ -64,21 +97,14 @@ Fd open_folder(int at, const std::string& path) {
 }
 
 std::optional<Strings> entries(int at, const char* path) {
-  Strings names;
-  const Fd folder = open_folder(at, path);
-  alignas(dirent64) std::array<char, 4096> block; // NOLINT(*-member-init)
-  ssize_t size = -1;
-  while (folder && (size = getdents64(folder.get(), block.data(), block.size())) > 0) {
-    for (const char* next = block.data(); next < block.data() + size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(next);
-      const std::string_view name = entry->d_name;
-      if (name != "." && name != "..") {
-        names.emplace_back(name);
-      }
-      next += entry->d_reclen;
-    }
-  }
-  return size == 0 ? std::optional(std::move(names)) : std::nullopt;
+  int64_t position = 0;
+  return read_entries(open_folder(at, path), position, SIZE_MAX);
+}
+
+std::optional<Strings> some_entries(int folder, int64_t& position, size_t count) {
+  const Fd own = open_folder(folder, ".");
+  lseek(own.get(), position, SEEK_SET); // at worst it starts over
+  return read_entries(own, position, count);
 }
 
 std::optional<std::vector<int>> numbered_entries(int at, const char* path) {

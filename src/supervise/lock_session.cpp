@@ -41,7 +41,8 @@ std::optional<RunResult> LockSession::acquire() {
   RunResult result;
   try {
     const Instant until = m_plan.wait ? m_arrived + *m_plan.wait : k_never;
-    const auto refusal = m_locks.acquire({until, &m_front, m_plan.listen_to_wait(m_arrived)});
+    const auto refusal =
+        m_locks.acquire({until, &m_front, m_plan.listen_to_wait(m_arrived), m_plan.first_contact});
     m_waited = time_since(m_arrived);
     if (refusal) {
       result = refuse(*refusal);

@@ -14,6 +14,7 @@ struct Plan {
   std::vector<Claim> claims;
 
   std::optional<Duration> wait; // none: without limit
+  Duration first_contact{};     // how long a store that has not answered yet may be down
   StillBusy still_busy = StillBusy::fail;
   std::optional<Duration> stale_after;
   // Makes what tells the user of a wait, for as long as it lasts.

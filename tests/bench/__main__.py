@@ -6,7 +6,7 @@ import json
 import resource
 import sys
 
-from bench import breadth, flushing, targets
+from bench import breadth, flushing, names, targets
 from bench.harness import Harness, Row
 from support import build
 
@@ -15,7 +15,7 @@ SECTIONS = {
     for section in (
         *(targets.wrapping, targets.refusing, targets.memory, targets.round_trips, targets.tls),
         *(targets.contending, targets.queueing, targets.holding, targets.listing, targets.reacting),
-        flushing.flushing,
+        *(flushing.flushing, names.names),
         *(breadth.features, breadth.crowds, breadth.stores, breadth.killing),
     )
 }

@@ -163,7 +163,6 @@ def round_trips(bench: Harness) -> None:
         proxy.delay = 0.02
         starts, totals = [], []
         for _ in range(15):
-            bench.redis("SCRIPT", "FLUSH")
             log = bench.dlock.write("stamps", "")
             began = time.monotonic_ns()
             url = f"redis://far:pw@127.0.0.1:{proxy.port}/2"

@@ -109,7 +109,7 @@ TEST_CASE("a waiter sleeps until the release, and no longer") {
   // Whether the wait ended by itself, although its deadline lay ahead of the waiter's own timer.
   const auto is_woken = [](const Client& waiter) {
     const Deadline deadline{now() + 100ms};
-    waiter.backend->await_change(waiter.claim, deadline);
+    waiter.backend->await_change({&waiter.claim, 1}, deadline);
     return !deadline.passed();
   };
   // A busy machine can spoil a try, but a store that wakes nobody fails every one: its

@@ -1,8 +1,12 @@
 """What a released dlock stored opens whole. A new format adds its sample here, and changes none."""
 
 import json
+from pathlib import Path
 
 import pytest
+
+from support.many_names import write_lock_file
+from support.postgres import TABLES_1
 
 OWNER = "dlock-" + "0123456789abcdef" * 2
 THEN, FAR = 1798761600000, 4102444800000  # 2027 and 2100
@@ -43,17 +47,11 @@ def store_in_redis(redis, _):
 
 
 def store_in_folder(_, url):
-    text = f"page key=lock%3ajob version=3 last=1\n\n{RECORD_1}".encode()
-    checksum = 0xCBF29CE484222325
-    for byte in text:
-        checksum = (checksum ^ byte) * 0x100000001B3 % 2**64
-    header = f"dlock-file-1 at=192 size={len(text)} sum={checksum >> 12}".ljust(191) + "\n"
-    with open(url.removeprefix("local:") + "/lock%3ajob.lock", "wb") as file:
-        file.write(header.encode() + text)
+    write_lock_file(Path(url.removeprefix("local:")), "lock:job", RECORD_1)
 
 
 def store_in_postgres(server, url, record=RECORD_1):
-    server.sql(f"INSERT INTO dlock_records VALUES ('lock:job', 3, '{record}')", url)
+    server.sql(f"{TABLES_1} INSERT INTO dlock_records VALUES ('lock:job', 3, '{record}')", url)
 
 
 def store_in_zookeeper(server, url):
@@ -70,9 +68,10 @@ SAMPLES = {
 
 @pytest.mark.parametrize("store", SAMPLES)
 def test_format_1(request, client, fresh_url, store):
-    dlock = client(fresh_url(store))
-    assert not dlock.is_held()
-    SAMPLES[store](store != "local" and request.getfixturevalue(f"{store}_server"), dlock.url)
+    server = store != "local" and request.getfixturevalue(f"{store}_server")
+    dlock = client(server.fresh_database() if store == "postgres" else fresh_url(store))
+    assert store == "postgres" or not dlock.is_held()  # which makes ZooKeeper's folders
+    SAMPLES[store](server, dlock.url)
 
     [holder] = dlock.status()["holders"]
     assert holder.items() >= {
@@ -95,8 +94,7 @@ def test_format_1(request, client, fresh_url, store):
 
 
 def test_a_later_format_is_refused_and_left_alone(client, postgres_server):
-    dlock = client(postgres_server.fresh_url())
-    assert not dlock.is_held()
+    dlock = client(postgres_server.fresh_database())
     store_in_postgres(postgres_server, dlock.url, "dlock-2 new=1")
     dlock.attempt().fails(69, "upgrade dlock")
     assert postgres_server.sql("SELECT record FROM dlock_records", dlock.url) == "dlock-2 new=1"

@@ -32,6 +32,7 @@ def lose_reply(proxy, marker, silently=False):
 @pytest.mark.parametrize("silently", [False, True])
 @pytest.mark.parametrize("kind", ["-treentrant", "-tfair", "-tread", "-tfenced", "--permits=1"])
 def test_a_lost_grant_is_recognised_and_the_job_runs_once(dlock, proxy, kind, silently):
+    dlock("status", "job").succeeds()  # so that the server has the script
     victims = lose_reply(proxy, b"\r\nacquire\r\n", silently)
     words = ["-u", proxy.in_front_of(dlock.url), "--connect-timeout", "1s", kind]
     assert dlock.attempt(*words).succeeds() == "ran\n"
@@ -60,6 +61,7 @@ def test_a_lost_release_is_repeated_and_not_taken_for_a_lost_lock(dlock, proxy):
 
 
 def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, redis):
+    dlock.attempt().succeeds()  # so that the server has the script
     dlock.attempt("-u", proxy.in_front_of(dlock.url)).succeeds()
     with socket.create_connection(("127.0.0.1", redis.port)) as late:
         first_request = proxy.links[0].sent.partition(b"\r\n*")[0] + b"\r\n"
@@ -140,7 +142,6 @@ def test_an_uncontended_run_is_one_connection_and_two_round_trips(dlock, proxy, 
     url = f"redis://cron:secret@127.0.0.1:{proxy.port}/3"
 
     def traffic():
-        redis("SCRIPT", "FLUSH")
         proxy.links.clear()
         dlock("-u", url, "-n", "job", "true").succeeds()
         return [link.round_trips for link in proxy.links]

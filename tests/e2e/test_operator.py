@@ -230,8 +230,7 @@ def test_doctor_names_each_problem_with_its_cure(client, own):
     cures = {subject: item["cure"] for subject, item in findings(result, "problem").items()}
     assert cures == {"eviction": "set maxmemory-policy noeviction", "password": "chmod o-r secret"}
     assert dlock("doctor").status == 77
-    unreachable = dlock("doctor", "--json", "-u", f"127.0.0.1:{free_port()}")
-    assert (
-        unreachable.status == 69
-        and "--url" in findings(unreachable, "problem")["reachable"]["cure"]
-    )
+    absent = ["-u", f"127.0.0.1:{free_port()}", "--connect-timeout", "200ms"]
+    unreachable = dlock("doctor", "--json", *absent)
+    assert unreachable.status == 69
+    assert "see that it is up" in findings(unreachable, "problem")["reachable"]["cure"]

@@ -1,5 +1,6 @@
 """What is particular to local: and ZooKeeper, and what they share with PostgreSQL."""
 
+import json
 import os
 import pwd
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support.clock import clock_off_by
 from support.postgres import Postgres
 from support.proxy import Proxy
 from support.server import NOBODY
@@ -200,3 +202,24 @@ def test_a_silent_server_is_left_for_the_next(request, client, own, store):
         run.finish().succeeds()
     throughout(4, holder.is_running)
     holder.finish().succeeds()
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize("written, read", [("+1h", "+0"), ("+0", "+1h"), ("-1h", "+0")])
+def test_setting_the_clock_changes_no_span_of_the_local_store(client, fresh_url, written, read):
+    dlock = client(fresh_url("local"))
+
+    def at(offset, *words):
+        return dlock(*words, env=clock_off_by(offset))
+
+    at(written, "-n", "job", "--dedupe", "10m", "--min-hold", "20m", "true").succeeds()
+    at(written, "acquire", "-n", "fixed", "--no-renew", "-l", "30m").succeeds()
+    for _ in range(2):
+        at(read, "-n", "job", "--strategy", "fail-fast", "true").fails(75, "minimum hold")
+        job, fixed = [json.loads(at(read, "status", n, "--json").out) for n in ("job", "fixed")]
+        spans = [
+            job["dedupe_left_ms"],
+            job["holders"][0]["lease_left_ms"],
+            fixed["holders"][0]["lease_left_ms"],
+        ]
+        assert [round(span / 600_000) for span in spans] == [1, 2, 3]

@@ -59,7 +59,7 @@ def test_the_documented_acl_is_enough(dlock, redis, restricted, kind):
 
 def test_it_polls_without_channels_and_server_commands(dlock, redis, restricted):
     rules = [rule for rule in documented_acl() if not rule.startswith("&")]
-    login = restricted(*rules, "-info", "-role", "-wait", "-client")
+    login = restricted(*rules, "-info", "-role", "-wait", "-client") + ["--replicas", "0"]
     exercise(dlock, login)
     holder = dlock.hold(*login, "--lease", "1h")
     redis("DEL", "lock:job")

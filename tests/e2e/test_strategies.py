@@ -88,9 +88,9 @@ SKIPPING = ["--strategy", "skip-fast", "--fallback", "echo fell back", "echo", "
 
 def test_an_outage_or_a_refusal_is_never_a_skip(client, own):
     port = free_port()
-    client(f"redis://127.0.0.1:{port}")("-n", "job", *SKIPPING).fails(
-        69, f"127.0.0.1:{port}", "--url"
-    )
+    brief = ["--connect-timeout", "500ms"]
+    absent = client(f"redis://127.0.0.1:{port}")
+    absent("-n", "job", *brief, *SKIPPING).fails(69, f"127.0.0.1:{port}", "see that it is up")
 
     server = own(Redis(password="right"))
     dlock = client(server.url)
@@ -101,10 +101,10 @@ def test_an_outage_or_a_refusal_is_never_a_skip(client, own):
     server("HSET", "lock:job", "someone:1", 1)
     server("PEXPIRE", "lock:job", 600000)
     server("CONFIG", "SET", "maxmemory", 1)
-    dlock("-n", "free", *SKIPPING).fails(69, "OOM")
+    dlock("-n", "free", *brief, *SKIPPING).fails(69, "OOM")
     server("CONFIG", "SET", "maxmemory", 0)
     server("REPLICAOF", "127.0.0.1", port)
-    dlock("-n", "job", *SKIPPING).fails(69, "READONLY")
+    dlock("-n", "job", *brief, *SKIPPING).fails(69, "READONLY")
 
 
 @pytest.mark.parametrize("scheme", ["redis", "postgres", "zk"])
@@ -112,8 +112,10 @@ def test_a_store_never_reached_fails_under_every_strategy(client, scheme):
     address = f"127.0.0.1:{free_port()}"
     dlock = client(f"{scheme}://{address}/0")
     for strategy in STRATEGIES:
-        words = [*options(strategy, "1h"), "--connect-timeout", "200ms"]
-        dlock("-n", "job", *words, "echo", "ran").fails(69, address, "--url")
+        words = [*options(strategy, "50ms"), "--connect-timeout", "200ms"]
+        result = dlock("-n", "job", *words, "echo", "ran")
+        result.fails(69, address, "see that it is up")
+        assert "--url" not in result.err
 
 
 def test_a_store_that_never_answers_fails(dlock, proxy):

@@ -1,6 +1,5 @@
 """Exclusion, order and wake-up."""
 
-import glob
 import os
 import re
 import signal
@@ -8,6 +7,7 @@ import time
 
 import pytest
 
+from support.clock import clock_off_by
 from support.waiting import throughout, until
 
 ADD_ONE = "read n <counter; echo $((n + 1)) >counter"
@@ -193,8 +193,7 @@ def test_a_wait_outlasts_signals_that_would_not_end_the_command(dlock):
 
 @pytest.mark.parametrize("offset", ["+3m", "-3m"])
 def test_a_wrong_client_clock_changes_nothing(dlock, offset):
-    library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]
-    skewed = {"LD_PRELOAD": library, "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    skewed = clock_off_by(offset)
     clock = lambda **options: int(dlock("-n", "clock", "date", "+%s", **options).succeeds())
     assert 150 < abs(clock(env=skewed) - clock()) < 210
 

@@ -48,7 +48,8 @@ void check_url(std::string_view input) {
   }
   const auto settings = redis::Settings::read({.url = std::string(input)});
   require(!settings.seeds.empty() && settings.login.database >= 0, "a URL names a server");
-  require(settings.login.password.value_or("").empty() || !secrets_in(input).empty(),
+  require(!settings.login.password || settings.login.password().empty() ||
+              !secrets_in(input).empty(),
           "every password is known as a secret");
 }
 

@@ -39,14 +39,16 @@ Filter = Callable[[Link, bytes], bytes]
 
 
 class Proxy(Resource):
-    def __init__(self, target: int, port: int = 0, records: bool = True) -> None:
+    def __init__(
+        self, target: int, port: int = 0, records: bool = True, host: str = "127.0.0.1"
+    ) -> None:
         self.target = target
         self.port = port or free_port()
         self.records = records
         self.links: list[Link] = []
         self.heal()
         self.is_blocked: Callable[[Link], bool] = lambda _: False
-        start = asyncio.start_server(self._serve, "127.0.0.1", self.port, backlog=512)
+        start = asyncio.start_server(self._serve, host, self.port, backlog=512)
         self._server = asyncio.run_coroutine_threadsafe(start, _loop()).result()
 
     def heal(self) -> None:

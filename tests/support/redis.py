@@ -85,6 +85,13 @@ class Redis(Server):
         counts = self.info("commandstats").get(f"cmdstat_{command}", "calls=0,")
         return int(counts.split(",")[0].removeprefix("calls="))
 
+    def follow(self, primary: "Redis") -> None:
+        """Becomes its replica, and returns once that is online."""
+        before = int(primary.info("replication")["connected_slaves"])
+        self("REPLICAOF", "127.0.0.1", primary.port)
+        until(lambda: primary("WAIT", before + 1, 100) > before, "the replica")
+        until(lambda: self.info("replication")["master_link_status"] == "up", "its first copy")
+
     def await_maturity(self) -> None:
         """Until dlock no longer takes the server for one that has just restarted."""
         until(lambda: int(self.info("server")["uptime_in_seconds"]) > 2, "an uptime of 3 s")

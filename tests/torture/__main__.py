@@ -23,7 +23,10 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/torture", description=__doc__)
     parser.add_argument("--store", choices=STORES, default="redis")
     parser.add_argument(
-        "--faults", type=int, default=500, help="on sentinel and cluster, failovers"
+        "--faults",
+        type=int,
+        default=500,
+        help="on sentinel, cluster and postgres-standby, failovers",
     )
     parser.add_argument(
         "--seconds", type=float, default=900, help="stop, and fail, after this long"

@@ -10,6 +10,7 @@ from pathlib import Path
 from support import processes
 from support.deployments import Cluster, Deployment, SentinelGroup
 from support.postgres import Postgres
+from support.postgres_pair import PostgresPair
 from support.proxy import Proxy
 from support.redis import Redis
 from support.runner import Dlock
@@ -21,8 +22,8 @@ from torture.contender import Contender, Scene
 from torture.plan import KEYS, PERMITS, SEMAPHORE, Repertoire
 from torture.revoker import Revoker
 
-STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster"]
-LEASES_MS = {"zookeeper": 2000, "sentinel": 3000, "cluster": 3000}
+STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster", "postgres-standby"]
+LEASES_MS = {"postgres-standby": 6000, "zookeeper": 2000, "sentinel": 3000, "cluster": 3000}
 CONTENDERS = 5
 LONGEST_SILENCE = 45  # seconds without any job, beyond which a lock counts as stuck
 
@@ -34,7 +35,7 @@ class Arena(Resource):
         self.stack = contextlib.ExitStack()
         self.servers: list[Server] = []
         self.ensemble: Ensemble | None = None
-        self.deployment: Deployment | None = None
+        self.deployment: Deployment | PostgresPair | None = None
         self.dlock = self.stack.enter_context(Dlock("", programs))
         self.dlock.env["DLOCK_URL"] = self._start_store(store)
         repertoire = Repertoire(LEASES_MS.get(store, 1000), is_naive, commands.can_hide_pids())
@@ -52,6 +53,9 @@ class Arena(Resource):
             return f"local:{folder}"
         if store in ("sentinel", "cluster"):
             self.deployment = own(SentinelGroup() if store == "sentinel" else Cluster(2, key="job"))
+            return self.deployment.url
+        if store == "postgres-standby":
+            self.deployment = own(PostgresPair())
             return self.deployment.url
         if store == "zookeeper":
             self.ensemble = own(Ensemble())
@@ -119,7 +123,8 @@ class Arena(Resource):
         with contextlib.suppress(TimeoutError):
             until(lambda: not self.dlock.processes(), patience=5)
         problems += [f"survivor: {processes.name(pid)}[{pid}]" for pid in self.dlock.processes()]
-        for server in self.servers + ([self.deployment.primary()] if self.deployment else []):
+        primaries = [self.deployment.primary()] if isinstance(self.deployment, Deployment) else []
+        for server in [*self.servers, *primaries]:
             if isinstance(server, Redis):
                 problems += [f"leak: {key} never expires" for key in server.lasting_keys()]
 

@@ -22,6 +22,7 @@ def torture(*words):
         ("zookeeper", 20),
         ("sentinel", 1),
         ("cluster", 1),
+        ("postgres-standby", 2),
     ],
 )
 def test_a_short_round(store, faults):

@@ -100,12 +100,12 @@ TEST_CASE("Redis URLs") {
   const auto full = read("REDISS://us%65r:p@s/s:%25@Host,[::1]:7000/3");
   CHECK(full.seeds == redis::Addresses{{"Host", 6379}, {"::1", 7000}});
   CHECK(full.login.user == "user");
-  CHECK(full.login.password == "p@s/s:%");
+  CHECK(full.login.password() == "p@s/s:%");
   CHECK(full.login.database == 3);
   CHECK(full.tls);
   CHECK(read("cache:6380").seeds == redis::Addresses{{"cache", 6380}});
   CHECK(read("unix:///run/redis@a/r.sock?db=2").seeds == redis::Addresses{{"/run/redis@a/r.sock"}});
-  CHECK(read("unix://:pw@/r.sock").login.password == "pw");
+  CHECK(read("unix://:pw@/r.sock").login.password() == "pw");
   const auto sentinel = read("redis+sentinel://a,b:1/main/4");
   CHECK(sentinel.seeds == redis::Addresses{{"a", 26379}, {"b", 1}});
   CHECK(sentinel.master_name == "main");

@@ -1,9 +1,9 @@
 #include "backend/local/backend.hpp"
 
 #include "backend/local/lock_file.hpp"
+#include "backend/local/page.hpp"
 #include "backend/local/presence.hpp"
 #include "backend/queue/storage.hpp"
-#include "base/fields.hpp"
 #include "net/url.hpp"
 #include "os/digest.hpp"
 #include "os/files.hpp"
@@ -18,6 +18,7 @@ namespace {
 using queue::Snapshot;
 
 constexpr std::string_view k_suffix = ".lock";
+constexpr const char* k_bookmark = "sweep.bookmark";
 constexpr std::string_view k_hashed = "+"; // which percent-encoding never leaves
 
 std::string file_name(const std::string& key) {
@@ -25,74 +26,6 @@ std::string file_name(const std::string& key) {
   const std::string encoded = percent_encode(key);
   return cat(encoded.size() <= k_longest ? encoded : cat(k_hashed, to_hex(os::sha256(key))),
              k_suffix);
-}
-
-// A ticket as the file has it. Without an expiry it is a holder's, and lives as long as its run.
-struct Entry {
-  std::string owner;
-  int64_t position = 0;
-  std::optional<StoreTime> expires;
-  bool needs_process = true;
-  std::string claimant;
-};
-
-// The text of a key's file: a head line, a line for each ticket, an empty line, and the record.
-struct Page {
-  std::string key;
-  int64_t version = 0;
-  int64_t last_position = 0;
-  std::vector<Entry> entries;
-  std::string record;
-
-  static Page decode(std::string_view text) {
-    const auto [top, record] = cut(text, "\n\n");
-    const auto lines = split(top, '\n');
-    const FieldReader head(lines.front());
-    Page page{head.text("key"),
-              head.number("version"),
-              head.number("last"),
-              {},
-              std::string(record.value_or(""))};
-    for (const std::string_view line : std::span(lines).subspan(1)) {
-      const auto [own, claimant] = cut(line, "\t");
-      const FieldReader fields(own);
-      page.entries.push_back({fields.text("owner"), fields.number("position"),
-                              fields.optional_time("expires"), fields.number("unguarded") == 0,
-                              std::string(claimant.value_or(""))});
-    }
-    return page;
-  }
-
-  std::string encode() const {
-    std::string text = FieldWriter("page")
-                           .add("key", key)
-                           .add("version", version)
-                           .add("last", last_position)
-                           .text();
-    for (const Entry& entry : entries) {
-      text.append("\n").append(FieldWriter("ticket")
-                                   .add("owner", entry.owner)
-                                   .add("position", entry.position)
-                                   .add("expires", entry.expires)
-                                   .add("unguarded", entry.needs_process ? 0 : 1)
-                                   .text());
-      text.append("\t").append(entry.claimant);
-    }
-    return text.append("\n\n").append(record);
-  }
-
-  Entry* find(const std::string& owner) {
-    const auto entry = std::ranges::find(entries, owner, &Entry::owner);
-    return entry != entries.end() ? &*entry : nullptr;
-  }
-};
-
-auto wall_clock() {
-  return std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now());
-}
-
-StoreTime store_time() {
-  return std::chrono::floor<Duration>(wall_clock());
 }
 
 class LocalStorage final : public queue::Storage {
@@ -178,32 +111,28 @@ public:
   }
 
   void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
-    survey_each(keys({now() + patience}), query, patience, visit);
-  }
-
-  void sweep(const Judge& is_obsolete, const Deadline& deadline) override {
-    sweep_among(keys(deadline), is_obsolete, deadline);
-  }
-
-  Strings keys(const Deadline& deadline) {
-    Strings found;
     const auto names = os::entries(folder().fd(), ".");
     if (!names) {
       throw folder().failure("list", "");
     }
-    for (const std::string& name : *names) {
-      if (name.ends_with(k_suffix)) {
-        found.push_back(
-            name.starts_with(k_hashed)
-                ? Page::decode(LockFile(folder(), name).read(deadline)).key
-                : percent_decode(name.substr(0, name.size() - k_suffix.size())).value_or(""));
-      }
-    }
-    std::erase(found, "");
-    return found;
+    survey_each(keys_of(*names, {now() + patience}), query, patience, visit);
   }
 
-  std::vector<Finding> diagnose(const Deadline& /*deadline*/) override {
+  // It goes on where the last sweep ended, since listing a large folder would take all the time.
+  size_t sweep(const Judge& is_obsolete, const Deadline& deadline) override {
+    std::optional<Strings> names;
+    LockFile(folder(), k_bookmark)
+        .update(
+            [&](const std::string& bookmark) {
+              int64_t position = to_integer(bookmark).value_or(0);
+              names = os::some_entries(folder().fd(), position, queue::k_sweep_size);
+              return position != 0 ? cat(position) : "";
+            },
+            false, deadline);
+    return sweep_among(keys_of(names.value_or(Strings()), deadline), is_obsolete, deadline);
+  }
+
+  std::vector<Finding> diagnose(const Claim& /*trial*/, const Deadline& /*deadline*/) override {
     struct statfs system {};
     fstatfs(folder().fd(), &system);
     const std::string& path = folder().path();
@@ -222,6 +151,20 @@ public:
 private:
   const Folder& folder() { return m_folder ? *m_folder : m_folder.emplace(m_path); }
   Presence& presence() { return m_presence ? *m_presence : m_presence.emplace(folder()); }
+
+  Strings keys_of(const Strings& names, const Deadline& deadline) {
+    Strings found;
+    for (const std::string& name : names) {
+      if (name.ends_with(k_suffix)) {
+        found.push_back(
+            name.starts_with(k_hashed)
+                ? Page::decode(LockFile(folder(), name).read(deadline)).key
+                : percent_decode(name.substr(0, name.size() - k_suffix.size())).value_or(""));
+      }
+    }
+    std::erase(found, "");
+    return found;
+  }
 
   // The last file stays open, since a run usually has one key.
   LockFile& file(const std::string& key) {

@@ -116,11 +116,16 @@ void Folder::remove(const std::string& name) const {
 Error Folder::failure(const std::string& action, const std::string& name) const {
   const int problem = errno;
   const bool denied = problem == EACCES || problem == EPERM;
-  return {denied ? Fault::denied : Fault::unavailable,
+  const bool is_misplaced = problem == ENOENT || problem == ENOTDIR || problem == ELOOP ||
+                            problem == ENAMETOOLONG || problem == EROFS || problem == EINVAL ||
+                            problem == EISDIR;
+  return {denied         ? Fault::denied
+          : is_misplaced ? Fault::unsuitable
+                         : Fault::unavailable,
           cat("cannot ", action, " ", quote(name.empty() ? m_path : cat(m_path, "/", name)), ": ",
               errno_text(problem),
-              denied ? "; the store needs a folder that this user may write"
-                     : "; choose another folder with local:/DIR")};
+              denied || is_misplaced ? "; the store needs a plain folder that this user may write"
+                                     : "; see to the disk, and to this process's limits")};
 }
 
 } // namespace dlock::local

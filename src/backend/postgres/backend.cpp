@@ -1,5 +1,6 @@
 #include "backend/postgres/backend.hpp"
 
+#include "backend/postgres/libpq.hpp"
 #include "backend/postgres/session.hpp"
 #include "backend/postgres/statements.hpp"
 #include "backend/queue/storage.hpp"
@@ -14,12 +15,25 @@ namespace {
 using queue::Snapshot;
 
 constexpr Duration k_polling_interval = 100ms;
+constexpr size_t k_page_size = 10000;
 constexpr std::string_view k_undefined_table = "42P01";
 constexpr std::string_view k_undefined_schema = "3F000";
 constexpr std::string_view k_own_schema = "dlock";
 
 std::string bytea(const std::string& key) {
   return "\\x" + to_hex(key);
+}
+
+// In whichever form the server writes it.
+std::string from_bytea(const std::string& text) {
+  size_t size = 0;
+  const std::unique_ptr<unsigned char, void (*)(void*)> bytes(
+      pq().PQunescapeBytea(reinterpret_cast<const unsigned char*>(text.c_str()), &size),
+      pq().PQfreemem);
+  if (!bytes) {
+    throw std::bad_alloc();
+  }
+  return {bytes.get(), bytes.get() + size};
 }
 
 // With escapes, so that no name can end the quotes or the DO block around it.
@@ -37,24 +51,43 @@ int64_t number(const std::string& text) {
   return to_integer(text).value_or(0);
 }
 
+// From the row of a record, and those of its tickets.
+Snapshot snapshot_of(std::span<const Strings> rows) {
+  const Strings& head = rows.front();
+  Snapshot snapshot{decltype(Snapshot::time)(std::chrono::microseconds(number(head[2]))), head[1],
+                    number(head[3])};
+  for (const Strings& row : rows.subspan(1)) {
+    queue::Claimant who = queue::Claimant::decode(row[1]);
+    who.since = StoreTime(Duration(number(row[2])));
+    snapshot.tickets.push_back(
+        {std::move(who), number(row[0]), Duration(std::max<int64_t>(number(row[3]), 0))});
+  }
+  return snapshot;
+}
+
 class PostgresStorage final : public queue::Storage {
 public:
   explicit PostgresStorage(const StoreOptions& options) : m_settings(Settings::read(options)) {}
 
-  Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) override {
-    const Rows rows = query(
-        cat(detail == Detail::display ? sql::k_overlook_dead : sql::k_delete_dead, sql::k_snapshot),
-        {bytea(key)}, deadline);
-    const Strings& head = rows.at(0);
-    Snapshot snapshot{decltype(Snapshot::time)(std::chrono::microseconds(number(head[2]))), head[1],
-                      number(head[3])};
-    for (const Strings& row : std::span(rows).subspan(1)) {
-      queue::Claimant who = queue::Claimant::decode(row[1]);
-      who.since = StoreTime(Duration(number(row[2])));
-      snapshot.tickets.push_back(
-          {std::move(who), number(row[0]), Duration(std::max<int64_t>(number(row[3]), 0))});
+  std::string scarce_server() const override {
+    return m_link ? "" : server_of(m_settings.keywords);
+  }
+
+  // Waiters leave half of the connections to others, and the first two a quarter. A pooler does not
+  // show how many it has.
+  bool keeps_watch(int64_t place, const Deadline& deadline) override {
+    const Link& link = examine_link(deadline);
+    if (place <= 2 ? link.percent_in_use > 75 && !link.is_pooled
+                   : link.percent_in_use > 50 || link.is_pooled) {
+      m_link.reset();
     }
-    return snapshot;
+    return m_link.has_value();
+  }
+
+  Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) override {
+    return snapshot_of(query(
+        cat(detail == Detail::display ? sql::k_overlook_dead : sql::k_delete_dead, sql::k_snapshot),
+        {bytea(key)}, deadline));
   }
 
   Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) override {
@@ -67,9 +100,6 @@ public:
 
   bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
               const Deadline& deadline) override {
-    if (change.record == "") {
-      return !query(sql::k_delete_record, {bytea(key), cat(base.version)}, deadline).empty();
-    }
     Strings promotion{"", "0", "0", "0"};
     if (change.promotion) {
       const Claim& claim = *change.promotion->claim;
@@ -92,15 +122,13 @@ public:
 
   void await(std::span<const Claim> claims, const std::vector<queue::Ticket>& /*watched*/,
              const Deadline& deadline) override try {
-    const std::string& owner = claims.front().owner;
     if (!m_link) {
       return;
     }
-    if (is_pooled(deadline)) {
+    if (m_link->examined_at == Instant() ? examine_link(deadline).is_pooled : m_link->is_pooled) {
       os::sleep_until(deadline.within(k_polling_interval));
-    } else if (is_owner(owner) && m_link->channels.insert(owner).second) {
-      // LISTEN takes no parameter; an owner is our own hex digits.
-      query(cat("LISTEN \"", owner, "\""), {}, deadline);
+    } else if (listen(claims.front().owner, deadline)) {
+      return;
     } else if (!m_link->session.await_notification(deadline)) {
       m_link.reset();
     }
@@ -109,66 +137,129 @@ public:
     os::sleep_until(deadline.within(k_polling_interval));
   }
 
-  void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
-    survey_each(keys({now() + patience}), query, patience, visit);
-  }
-
-  void sweep(const Judge& is_obsolete, const Deadline& deadline) override {
-    sweep_among(keys(deadline), is_obsolete, deadline);
-  }
-
-  Strings keys(const Deadline& deadline) {
-    Strings found;
-    for (const Strings& row : query(sql::k_keys, {}, deadline)) {
-      found.push_back(percent_decode(row[0]).value_or(""));
+  void survey(const ListQuery& wish, Duration patience, const Visitor& visit) override {
+    std::string last;
+    const auto take = [&](const std::string& key, Snapshot snapshot) {
+      last = std::max(last, key);
+      if (wish.wanted(key)) {
+        visit(key, std::move(snapshot));
+      }
+    };
+    while (visit_page(sql::k_next_page, {bytea(last), bytea(wish.prefix), cat(k_page_size)},
+                      {now() + patience}, take) == k_page_size) {
     }
-    return found;
   }
 
-  std::vector<Finding> diagnose(const Deadline& deadline) override {
-    using Level = Finding::Level;
+  size_t sweep(const Judge& is_obsolete, const Deadline& deadline) override {
+    query(sql::k_delete_any_dead, {cat(queue::k_sweep_size)}, deadline);
+    Strings keys;
+    Strings versions;
+    visit_page(sql::k_random_page, {cat(queue::k_sweep_size)}, deadline,
+               [&](const std::string& key, const Snapshot& snapshot) {
+                 if (is_obsolete(key, snapshot)) {
+                   keys.push_back(to_hex(key));
+                   versions.push_back(cat(snapshot.version));
+                 }
+               });
+    return keys.empty()
+               ? 0
+               : query(sql::k_delete_records, {join(keys, ","), join(versions, ",")}, deadline)
+                     .size();
+  }
+
+  std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) override {
     const Strings row = query(sql::k_describe_server, {}, deadline).at(0);
     std::vector<Finding> findings{
         {Level::ok, "server",
-         cat("PostgreSQL ", row[0], ", for ", row[4], " connections; each run takes one")},
+         cat("PostgreSQL ", row[0], ", for ", row[4], " connections; each holder takes one")},
         {Level::ok, "schema", m_settings.schema}};
     findings.push_back(row[1] == "on"
                            ? Finding{Level::ok, "persistence", "fsync is on"}
                            : Finding{Level::warning, "persistence",
                                      "a power cut can lose held locks", "set fsync = on"});
-    findings.push_back(
-        number(row[3]) > 0 && row[2].empty()
-            ? Finding{Level::warning, "replicas", "a failover can hand a held lock to someone else",
-                      "set synchronous_standby_names"}
-            : Finding{Level::ok, "replicas", row[3] == "0" ? "none" : "synchronous"});
-    findings.push_back(
-        {Level::ok, "wake-up",
-         is_pooled(deadline) ? "by polling, behind a pooler" : "by LISTEN and NOTIFY"});
+    const bool has_unsafe = row[2].empty() ? number(row[3]) > 0 : number(row[5]) > 0;
+    findings.push_back(has_unsafe
+                           ? Finding{Level::warning, "replicas",
+                                     "a failover to a standby that is not synchronous can hand a "
+                                     "held lock to someone else",
+                                     "name in synchronous_standby_names each that may be promoted"}
+                           : Finding{Level::ok, "replicas",
+                                     row[2].empty() ? "none is connected"
+                                                    : "a synchronous standby took the trial lock"});
+    findings.push_back(try_wake_up(trial.owner, deadline));
+    if (m_settings.is_unverified) {
+      findings.push_back(unverified_tls());
+    }
     return findings;
   }
 
 private:
+  using Level = Finding::Level;
+
   struct Link {
     Link(const Keywords& keywords, size_t turn, const Deadline& deadline)
         : session(keywords, turn, deadline) {}
 
     Session session;
-    std::optional<bool> pooled;
     std::set<std::string> channels;
+    Instant examined_at;
+    bool is_pooled =
+        false; // a pooler would leave LISTEN on a server process that then serves others
+    int64_t percent_in_use = 0;
   };
 
-  // A pooler would leave LISTEN on a server process that then serves others.
-  bool is_pooled(const Deadline& deadline) {
-    if (!m_link || !m_link->pooled) {
-      const int64_t pid = number(query(sql::k_own_pid, {}, deadline).at(0).at(0));
-      m_link->pooled = pid != m_link->session.announced_pid();
+  const Link& examine_link(const Deadline& deadline) {
+    if (!m_link || time_since(m_link->examined_at) >= k_heartbeat / 2) {
+      const Strings row = query(sql::k_crowding, {}, deadline).at(0);
+      m_link->examined_at = now();
+      m_link->is_pooled = number(row[0]) != m_link->session.announced_pid();
+      m_link->percent_in_use = number(row[1]);
     }
-    return *m_link->pooled;
+    return *m_link;
+  }
+
+  // Returns whether that is new.
+  bool listen(const std::string& owner, const Deadline& deadline) {
+    const bool is_new = is_owner(owner) && m_link->channels.insert(owner).second;
+    if (is_new) {
+      // LISTEN takes no parameter; an owner is our own hex digits.
+      query(cat("LISTEN \"", owner, "\""), {}, deadline);
+    }
+    return is_new;
+  }
+
+  Finding try_wake_up(const std::string& owner, const Deadline& deadline) {
+    if (examine_link(deadline).is_pooled) {
+      return {Level::ok, "wake-up", "by polling, behind a pooler"};
+    }
+    listen(owner, deadline);
+    query(sql::k_notify, {owner}, deadline);
+    const Deadline soon = deadline.share(2);
+    return m_link->session.await_notification(soon) && !soon.passed()
+               ? Finding{Level::ok, "wake-up", "a trial notification arrived"}
+               : Finding{Level::warning, "wake-up",
+                         "a trial notification was lost, so waiters enter up to a second late",
+                         "pass the proxy by"};
+  }
+
+  // Returns the number of records.
+  size_t visit_page(const char* page, const Strings& parameters, const Deadline& deadline,
+                    const Visitor& visit) {
+    const Rows rows = query(cat(page, sql::k_snapshots), parameters, deadline);
+    size_t records = 0;
+    for (auto head = rows.begin(); head != rows.end(); ++records) {
+      const auto next = std::find_if(head, rows.end(),
+                                     [&head](const Strings& row) { return row[4] != head->at(4); });
+      visit(from_bytea(head->at(4)), snapshot_of({head, next}));
+      head = next;
+    }
+    return records;
   }
 
   Rows query(const std::string& statement, const Strings& parameters,
              const Deadline& deadline) try {
     if (!m_link) {
+      m_settings.keywords["password"] = m_settings.password();
       m_link.emplace(m_settings.keywords, m_connections++, deadline);
     }
     if (m_settings.schema.empty()) {

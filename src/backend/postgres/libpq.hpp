@@ -36,6 +36,7 @@ struct Libpq {
   DLOCK_IMPORT(PQsetnonblocking);
   DLOCK_IMPORT(PQsocket);
   DLOCK_IMPORT(PQstatus);
+  DLOCK_IMPORT(PQunescapeBytea);
 };
 
 inline const Libpq& pq() {

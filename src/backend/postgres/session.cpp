@@ -20,8 +20,11 @@ Fault fault_of(std::string_view state) {
   if (state.starts_with("28") || state == "42501") {
     return Fault::denied;
   }
+  if (state == "53300" || state == "57P03") {
+    return Fault::not_ready;
+  }
   if (state.empty() || state.starts_with("08") || state.starts_with("40") ||
-      state.starts_with("57") || state == "53300" || state == "55P03") {
+      state.starts_with("57") || state == "55P03") {
     return Fault::transient;
   }
   return state.starts_with("53") || state.starts_with("58") || state == "25006" ? Fault::unavailable
@@ -33,6 +36,9 @@ Fault fault_of_connecting(const std::string& message) {
   const auto says = [&message](std::string_view text) {
     return message.find(text) != std::string::npos;
   };
+  if (says("no more connections allowed")) { // PgBouncer
+    return Fault::not_ready;
+  }
   if (says("password") || says("authentication") || says("certificate") || says("SSL error") ||
       says("ermission denied")) {
     return Fault::denied;
@@ -105,9 +111,7 @@ void note_skipped_standby(void* flag, const PGresult* notice) {
 } // namespace
 
 Session::Session(Keywords keywords, size_t turn, const Deadline& deadline)
-    : m_server(cat(keywords[keywords.contains("host") ? "host" : "hostaddr"],
-                   keywords.contains("port") ? ":" + keywords["port"] : "")),
-      m_connection(nullptr, pq().PQfinish) {
+    : m_server(server_of(keywords)), m_connection(nullptr, pq().PQfinish) {
   const Instant began = now();
   forget_jobs_variables();
   try {
@@ -238,9 +242,12 @@ int Session::announced_pid() const {
 }
 
 Error Session::failure(Fault fault, std::string_view cause) const {
-  const char* const cure = fault == Fault::denied
-                               ? "check the role, its password and its rights: see dlock-stores(7)"
-                               : "choose the store with --url or DLOCK_URL";
+  const std::string_view cure =
+      fault == Fault::denied ? "check the role, its password and its rights: see dlock-stores(7)"
+      : fault == Fault::not_ready ? "try again later, or give --wait"
+      : m_is_running ? "see that it, and any synchronous standby, is up and can be reached"
+      : Error(fault, "").is_outage() ? k_outage_cure
+                                     : "dlock-stores(7) says what dlock needs";
   return {fault, cat("cannot use PostgreSQL at ", m_server, ": ", trim(cut(cause, "\n").before),
                      "; ", cure)};
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <utility>
 
 namespace dlock::postgres {
 
@@ -121,9 +122,9 @@ Settings Settings::read(const StoreOptions& options) {
     throw bad_url("its host or port is wrong; in a password, write '@' as %40 and '/' as %2F");
   }
   require_place(keywords);
-  const std::string& own = keywords["password"];
-  keywords["password"] =
-      options.choose_password(own.empty() ? std::nullopt : std::optional(own)).value_or("");
+  const Secret password = [options, own = std::exchange(keywords["password"], "")] {
+    return options.choose_password(own.empty() ? std::nullopt : std::optional(own)).value_or("");
+  };
   const net::TlsOptions& tls = options.tls;
   if (!tls.server_name.empty()) {
     throw Error(
@@ -139,8 +140,20 @@ Settings Settings::read(const StoreOptions& options) {
   if (keywords.contains("host") && keywords["host"].find(',') != std::string::npos) {
     keywords.insert({"target_session_attrs", "read-write"});
   }
-  keywords.insert({"sslmode", tls.ca.empty() ? "" : "verify-full"});
-  return {keywords, schema};
+  constexpr std::array k_modes{"require", "verify-ca", "verify-full"};
+  keywords.insert({"sslmode", tls.verify       ? k_modes.at(static_cast<size_t>(*tls.verify))
+                              : tls.ca.empty() ? ""
+                                               : "verify-full"});
+  const bool is_unverified = tls.verify == net::Verify::none && keywords["sslmode"] == "require";
+  if (is_unverified) {
+    keywords["sslrootcert"] = "/dev/null/none"; // libpq verifies with any that it finds
+  }
+  return {keywords, schema, password, is_unverified};
+}
+
+std::string server_of(Keywords keywords) {
+  return cat(keywords[keywords.contains("host") ? "host" : "hostaddr"],
+             keywords.contains("port") ? ":" + keywords["port"] : "");
 }
 
 void forget_jobs_variables() {

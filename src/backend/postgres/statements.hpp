@@ -1,7 +1,7 @@
 #pragma once
 
 // Every statement is fixed text, in which @ stands for the schema.
-// $1 is always the key, as bytea.
+// $1 is the key, as bytea, unless a comment says otherwise.
 namespace dlock::postgres::sql {
 
 // Those of every role, since a set that we may not use holds locks all the same.
@@ -93,10 +93,6 @@ constexpr const char* k_commit = R"(
       THEN set_config('synchronous_commit', 'on', true) END
   FROM done)";
 
-// $2 version.
-constexpr const char* k_delete_record =
-    "DELETE FROM @.dlock_records WHERE key = $1 AND version = $2 RETURNING 1";
-
 // $2 owner, $3 milliseconds.
 constexpr const char* k_extend = R"(
   UPDATE @.dlock_tickets
@@ -105,15 +101,69 @@ constexpr const char* k_extend = R"(
   RETURNING CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
     THEN set_config('synchronous_commit', 'on', true) END)";
 
-constexpr const char* k_keys = R"(
-  SELECT regexp_replace(encode(key, 'hex'), '..', E'%\\&', 'g')
-  FROM (SELECT key FROM @.dlock_records UNION SELECT key FROM @.dlock_tickets) AS keys)";
+// Rows as k_snapshot's, each followed by its key, for the records of `page`.
+constexpr const char* k_snapshots = R"(
+  SELECT -1::bigint AS place, split_part(record, E'\nrun ', 1),
+    (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint), version, key
+  FROM page
+  UNION ALL
+  SELECT place, claimant, (extract(epoch FROM arrived) * 1000)::bigint,
+    (extract(epoch FROM expires - clock_timestamp()) * 1000)::bigint, key
+  FROM @.dlock_tickets JOIN page USING (key) WHERE expires > live_from
+  ORDER BY key, place)";
 
-constexpr const char* k_own_pid = "SELECT pg_backend_pid()";
+// $1 the key before the first, $2 the prefix, $3 how many.
+constexpr const char* k_next_page = R"(
+  WITH page AS (
+    SELECT *, clock_timestamp() AS live_from FROM @.dlock_records
+    WHERE key > $1 AND key >= $2 AND substr(key, 1, length($2)) = $2 ORDER BY key LIMIT $3))";
+
+// $1 about how many. Whole blocks are picked, which takes no longer in a large table. A ticket
+// counts until it has been deleted.
+constexpr const char* k_random_page = R"(
+  WITH page AS (
+    SELECT *, timestamptz '-infinity' AS live_from FROM @.dlock_records TABLESAMPLE SYSTEM (
+      (SELECT least(100, 100.0 * $1::int / greatest(1, pg_stat_get_live_tuples(
+        (SELECT tableoid FROM @.dlock_records LIMIT 1))))))
+    LIMIT 4 * $1::int))";
+
+// Those that no run comes back for. $1 how many.
+constexpr const char* k_delete_any_dead = R"(
+  DELETE FROM @.dlock_tickets WHERE (key, owner) IN (
+    SELECT key, owner FROM @.dlock_tickets WHERE expires <= clock_timestamp()
+    LIMIT $1 FOR UPDATE SKIP LOCKED)
+  RETURNING set_config('synchronous_commit', 'off', true))";
+
+// $1 keys in hex, $2 their versions.
+constexpr const char* k_delete_records = R"(
+  DELETE FROM @.dlock_records WHERE key IN (
+    SELECT key FROM @.dlock_records
+    JOIN unnest(string_to_array($1, ','), string_to_array($2, ',')::bigint[]) AS old (name, seen)
+      ON key = decode(name, 'hex') AND version = seen
+    FOR UPDATE OF dlock_records SKIP LOCKED)
+  RETURNING set_config('synchronous_commit', 'off', true))";
+
+// Our own process, and the percentage in use of the tightest limit on connections.
+constexpr const char* k_crowding = R"(
+  SELECT pg_backend_pid(), greatest(
+    100 * count(*) / (current_setting('max_connections')::int
+      - current_setting('superuser_reserved_connections')::int),
+    100 * count(*) FILTER (WHERE usesysid = own_role) / min(role_limit),
+    100 * count(*) FILTER (WHERE datid = own_base) / min(base_limit))
+  FROM pg_stat_get_activity(NULL),
+    (SELECT oid, nullif(greatest(rolconnlimit, 0), 0) FROM pg_roles WHERE rolname = session_user)
+      AS r (own_role, role_limit),
+    (SELECT oid, nullif(greatest(datconnlimit, 0), 0) FROM pg_database
+      WHERE datname = current_database()) AS d (own_base, base_limit)
+  WHERE datid IS NOT NULL AND usesysid IS NOT NULL)";
+
+// $1 channel.
+constexpr const char* k_notify = "SELECT pg_notify($1, '')";
 
 constexpr const char* k_describe_server = R"(
   SELECT current_setting('server_version'), current_setting('fsync'),
     current_setting('synchronous_standby_names'), (SELECT count(*) FROM pg_stat_replication),
-    current_setting('max_connections'))";
+    current_setting('max_connections'),
+    (SELECT count(*) FROM pg_stat_replication WHERE sync_state IN ('async', 'potential')))";
 
 } // namespace dlock::postgres::sql

@@ -1,4 +1,6 @@
+#include "backend/queue/gate.hpp"
 #include "backend/queue/lock_rules.hpp"
+#include "backend/queue/pace.hpp"
 #include "base/log.hpp"
 #include "lock/retry.hpp"
 #include "os/host.hpp"
@@ -15,7 +17,9 @@ using Detail = Storage::Detail;
 // One in this many new names has the storage look at k_sweep_size old ones, so old ones go faster
 // than new ones come.
 constexpr unsigned k_sweep_odds = 32;
-constexpr Duration k_sweep_time = 100ms;
+constexpr Duration k_sweep_time = 1s;
+// For as long as most of what it finds is old, it goes on for this long.
+constexpr Duration k_backlog_time = 100ms;
 
 Grant grant_of(const HoldRecord& hold, Duration validity) {
   return {hold.token, hold.slot, validity};
@@ -27,12 +31,17 @@ public:
 
   void before_fork() override { m_storage->before_fork(); }
 
+  void await_room(const Claim& claim, const Deadline& deadline) override {
+    if (const std::string server = m_storage->scarce_server(); !server.empty() && !m_gate) {
+      m_gate = pass_gate(server, claim.key, deadline);
+    }
+  }
+
   Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
     Progress& progress = m_progress[claim.key + claim.owner];
     progress.was_held = false;
-    return until_settled(deadline, [&]() -> std::optional<Attempt> {
-      LockRules rules(claim.key,
-                      m_storage->enter(claim, progress.heartbeat + k_heartbeat_slack, deadline));
+    Attempt attempt = until_settled(deadline, [&]() -> std::optional<Attempt> {
+      LockRules rules(claim.key, m_storage->enter(claim, progress.pace.patience(), deadline));
       progress.is_new_name = progress.is_new_name || rules.snapshot().version == 0;
       if (const HoldRecord* const hold = rules.hold_of(claim.owner)) {
         // Not every store can extend a hold that has no process.
@@ -43,14 +52,22 @@ public:
                    ? std::optional(grant_of(*hold, std::min(validity, claim.lease)))
                    : std::nullopt;
       }
+      rules.forget_lapsed_grant(claim.owner);
       const Ticket* const ticket = rules.ticket_of(claim.owner);
       return ticket != nullptr ? decide(rules, claim, *ticket, if_busy, deadline) : std::nullopt;
     });
+    m_gate.close();
+    return attempt;
   }
 
-  void await_change(const Claim& claim, const Deadline& deadline) override {
-    const Progress& progress = m_progress[claim.key + claim.owner];
-    m_storage->await({&claim, 1}, progress.watched, deadline.no_later_than(progress.retry_at));
+  Strings await_change(std::span<const Claim> claims, const Deadline& deadline) override {
+    Deadline until = deadline;
+    for (const Claim& claim : claims) {
+      until = until.no_later_than(m_progress[claim.key + claim.owner].retry_at);
+    }
+    const Progress& first = m_progress[claims.front().key + claims.front().owner];
+    first.is_woken ? m_storage->await(claims, first.watched, until) : os::sleep_until(until);
+    return {};
   }
 
   HoldStatus renew(const Claim& claim, const Deadline& deadline) override {
@@ -76,7 +93,7 @@ public:
     return until_settled(deadline, [&] {
       LockRules rules = read(claim.key, deadline);
       const HoldStatus status = rules.status_of(claim.owner);
-      return status.standing != Standing::held ||
+      return status.standing != Standing::held || rules.hold_of(claim.owner)->revoked ||
                      commit(claim.key, rules, rules.record(claim, report), deadline)
                  ? std::optional(status)
                  : std::nullopt;
@@ -112,6 +129,7 @@ public:
   std::vector<LockState> list(const ListQuery& query, Duration patience) override {
     std::vector<LockState> states;
     m_storage->survey(query, patience, [&](const std::string& key, Snapshot snapshot) {
+      snapshot.record.resize(Record::without_runs(snapshot.record).size());
       if (LockState state = LockRules(key, std::move(snapshot)).describe(); query.covers(state)) {
         states.push_back(std::move(state));
       }
@@ -130,13 +148,14 @@ public:
     });
   }
 
-  std::vector<Finding> diagnose(const std::string& /*prefix*/, const Deadline& deadline) override {
-    return m_storage->diagnose(deadline);
+  std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) override {
+    return m_storage->diagnose(trial, deadline);
   }
 
 private:
   struct Progress {
-    Duration heartbeat = k_heartbeat;
+    Pace pace;
+    bool is_woken = true;
     Instant retry_at;
     std::vector<Ticket> watched;
     bool is_new_name = false;
@@ -178,6 +197,7 @@ private:
     const auto after = [&](const Change& change, const Attempt& result) {
       return commit(claim.key, rules, change, deadline) ? std::optional(result) : std::nullopt;
     };
+    rules.require_size(claim);
     if (rules.is_deduplicated(claim)) {
       return after(rules.give_up(claim, &Counters::deduplicated), Deduplicated());
     }
@@ -193,28 +213,29 @@ private:
     Progress& progress = m_progress[claim.key + claim.owner];
     auto [watched, unattended] = rules.what_to_await(obstacles, claim.permits > 0);
     progress.watched = std::move(watched);
-    // The ticket was refreshed for the last interval, so a longer one applies only from the next
-    // attempt on.
-    const Duration next =
-        std::clamp<Duration>(busy.place * k_heartbeat_per_place, k_heartbeat, k_slowest_heartbeat);
-    const Duration interval = std::min(std::exchange(progress.heartbeat, next), next);
-    progress.retry_at = now() + std::min(busy.holder ? interval : interval / 4, unattended + 1ms);
+    progress.is_woken = m_storage->keeps_watch(busy.place, deadline);
+    const Duration interval = progress.pace.next_visit(busy.place, progress.is_woken, now());
+    progress.retry_at =
+        now() +
+        std::min(busy.holder || !progress.is_woken ? interval : interval / 4, unattended + 1ms);
     return busy;
   }
 
   // These stores expire nothing by themselves.
   void sweep(const Deadline& deadline) try {
-    m_storage->sweep(
-        [](const std::string& key, Snapshot snapshot) {
-          return LockRules(key, std::move(snapshot)).is_obsolete();
-        },
-        deadline);
+    const auto is_obsolete = [](const std::string& key, Snapshot snapshot) {
+      return LockRules(key, std::move(snapshot)).is_obsolete();
+    };
+    const Deadline backlog = deadline.within(k_backlog_time);
+    while (m_storage->sweep(is_obsolete, deadline) > k_sweep_size / 4 && !backlog.passed()) {
+    }
   } catch (const Error& error) {
     log::detail(cat("stopped clearing out old names: ", error.what()));
   }
 
   std::unique_ptr<Storage> m_storage;
   std::map<std::string, Progress> m_progress;
+  os::Fd m_gate;
 };
 
 } // namespace

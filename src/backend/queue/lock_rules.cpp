@@ -99,11 +99,14 @@ Queue LockRules::queue() const {
   return queue;
 }
 
-Obstacles LockRules::obstacles(const Claim& claim, const Ticket& ticket) const {
+void LockRules::require_size(const Claim& claim) const {
   if (!m_record.holds.empty() && m_record.holds.front().permits != claim.permits) {
     const int64_t size = m_record.holds.front().permits;
     throw wrong_size(claim, size > 0 ? std::optional(size) : std::nullopt);
   }
+}
+
+Obstacles LockRules::obstacles(const Claim& claim, const Ticket& ticket) const {
   Obstacles found = obstacles_for(ticket, claim.permits, queue());
   if (found.parent != nullptr && found.parent->who.reads() && !ticket.who.reads()) {
     throw write_inside_read(claim);
@@ -144,6 +147,7 @@ std::vector<Party> LockRules::holders() const {
     party.finished = hold.finished;
     party.revoked = hold.revoked;
     party.unguarded = hold.unguarded;
+    party.is_one_of_several = hold.is_one_of_several;
   }
   // Another program's lock belongs to whoever is first.
   if (!m_snapshot.tickets.empty() && !is_owner(m_snapshot.tickets.front().who.owner)) {
@@ -188,13 +192,27 @@ bool LockRules::is_obsolete() const {
                    Record::decode(m_snapshot.record).history_until}) <= m_time;
 }
 
+void LockRules::forget_lapsed_grant(const std::string& owner) {
+  const auto run = m_record.take_back_run(owner);
+  if (run) {
+    Counters& tally = m_record.counters;
+    --tally.acquired;
+    --tally.finished;
+    --tally.lost;
+    tally.held -= run->held;
+  }
+  const auto is_own = [&owner](const HoldRecord& hold) { return hold.who.owner == owner; };
+  m_has_forgotten = std::erase_if(m_record.holds, is_own) > 0 || run;
+}
+
 Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent) {
   HoldRecord hold{.who = Claimant::of(claim, m_time),
                   .position = parent != nullptr ? parent->position : ticket.position,
                   .permits = claim.permits,
                   .kept_until = m_time + claim.min_hold,
                   .history = claim.history,
-                  .unguarded = !claim.has_process};
+                  .unguarded = !claim.has_process,
+                  .is_one_of_several = claim.is_one_of_several};
   if (parent != nullptr && !parent->shared) {
     // The same token, so that the job around this one can go on using its own.
     hold.root = parent->root;
@@ -235,6 +253,9 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
   remove_ticket(claim.owner);
   HoldRecord* const hold = hold_of(claim.owner);
   if (hold == nullptr) {
+    if (report.outcome == Outcome::cancelled) {
+      forget_lapsed_grant(claim.owner);
+    }
     return finish(false, claim.permits);
   }
   hold->recorded = hold->recorded || report.is_recorded; // 0.1 drops the flag when it rewrites
@@ -328,7 +349,8 @@ void LockRules::remember(HoldRecord& hold, Outcome outcome, std::optional<int64_
   }
   const Duration held = std::max(m_time - hold.who.since, 0ms);
   m_record.add_run({hold.who.since, hold.who.host, hold.who.command, waited, held,
-                    std::string(name_of(outcome)), status, hold.token});
+                    std::string(name_of(outcome)), status, hold.token},
+                   outcome == Outcome::lost && !status ? hold.who.owner : "");
   ++tally->finished;
   tally->waited += waited;
   tally->held += held;
@@ -353,7 +375,7 @@ void LockRules::remove_ticket(const std::string& owner) {
 }
 
 Change LockRules::finish(bool record_changed, int64_t permits) {
-  if (record_changed) {
+  if (record_changed || m_has_forgotten) {
     m_change.record = m_record.encode();
   }
   m_change.woken = next_in_line(permits, queue());

@@ -19,7 +19,8 @@ public:
   HoldRecord* hold_of(const std::string& owner);
   HoldStatus status_of(const std::string& owner);
 
-  // Throws if the claim can never be granted as things stand.
+  // These two throw if the claim can never be granted as things stand.
+  void require_size(const Claim& claim) const;
   Obstacles obstacles(const Claim& claim, const Ticket& ticket) const;
   bool is_deduplicated(const Claim& claim) const;
   // The tickets to watch, and how long the first of the obstacles can last unattended.
@@ -28,6 +29,9 @@ public:
   Busy describe_busy(const Ticket& ticket, const Obstacles& obstacles) const;
   LockState describe() const;
   bool is_obsolete() const;
+
+  // A grant that lapsed before its job could start is no run. It is stored with the next change.
+  void forget_lapsed_grant(const std::string& owner);
 
   // Each of these edits the rules, and returns the change that makes the store agree.
   Change grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent);
@@ -52,6 +56,7 @@ private:
   StoreTime m_time;
   Record m_record;
   Change m_change;
+  bool m_has_forgotten = false;
 };
 
 } // namespace dlock::queue

@@ -44,6 +44,7 @@ std::string write_hold(const HoldRecord& hold) {
       .add("revoked_now", hold.revocation.skips_grace ? 1 : 0)
       .add("unguarded", hold.unguarded ? 1 : 0)
       .add("recorded", hold.recorded ? 1 : 0)
+      .add("several", hold.is_one_of_several ? 1 : 0)
       .text();
 }
 
@@ -63,7 +64,8 @@ HoldRecord read_hold(const FieldReader& line) {
           .revocation = {line.text("revoked_by"), line.text("revoked_for"),
                          line.number("revoked_now") != 0},
           .unguarded = line.number("unguarded") != 0,
-          .recorded = line.number("recorded") != 0};
+          .recorded = line.number("recorded") != 0,
+          .is_one_of_several = line.number("several") != 0};
 }
 
 Record read_head(const FieldReader& line) {
@@ -81,6 +83,18 @@ Record read_head(const FieldReader& line) {
                        .waited = line.span("waited"),
                        .held = line.span("held"),
                        .last_success = line.optional_time("last_success")}};
+}
+
+PastRun read_run(std::string_view text) {
+  const FieldReader line(text);
+  return {line.time("started"),
+          line.text("host"),
+          line.text("command"),
+          line.span("waited"),
+          line.span("held"),
+          line.text("outcome"),
+          line.optional_number("status"),
+          line.number("token")};
 }
 
 } // namespace
@@ -157,7 +171,7 @@ std::string Record::encode() const {
   return text;
 }
 
-void Record::add_run(const PastRun& run) {
+void Record::add_run(const PastRun& run, const std::string& owner) {
   runs.insert(runs.begin(), FieldWriter("run")
                                 .add("started", run.started)
                                 .add("host", run.host)
@@ -167,19 +181,36 @@ void Record::add_run(const PastRun& run) {
                                 .add("outcome", run.outcome)
                                 .add("status", run.exit_status)
                                 .add("token", run.token)
+                                .add("owner", owner)
                                 .text());
   runs.resize(std::min(runs.size(), k_runs_remembered));
 }
 
+std::optional<PastRun> Record::take_back_run(const std::string& owner) {
+  const auto line = std::ranges::find_if(
+      runs, [field = " owner=" + owner](const std::string& run) { return run.ends_with(field); });
+  if (line == runs.end()) {
+    return std::nullopt;
+  }
+  PastRun run = read_run(*line);
+  runs.erase(line);
+  return run;
+}
+
 std::vector<PastRun> Record::history() const {
   std::vector<PastRun> past;
-  for (const std::string& run : runs) {
-    const FieldReader line(run);
-    past.push_back({line.time("started"), line.text("host"), line.text("command"),
-                    line.span("waited"), line.span("held"), line.text("outcome"),
-                    line.optional_number("status"), line.number("token")});
-  }
+  std::ranges::transform(runs, std::back_inserter(past), read_run);
   return past;
+}
+
+void Record::shift(Duration step) {
+  std::vector<StoreTime*> times{&needed_until, &dedupe_until, &history_until};
+  for (HoldRecord& hold : holds) {
+    times.insert(times.end(), {&hold.kept_until, &hold.who.since});
+  }
+  for (StoreTime* time : times) {
+    *time += *time == StoreTime() ? 0ms : step;
+  }
 }
 
 } // namespace dlock::queue

@@ -40,6 +40,7 @@ struct HoldRecord {
   Revocation revocation;
   bool unguarded = false;
   bool recorded = false; // its result is in the history already
+  bool is_one_of_several = false;
 };
 
 // The little state that a name has beside its tickets.
@@ -57,8 +58,15 @@ struct Record {
   static Record decode(std::string_view text);
   std::string encode() const;
 
-  void add_run(const PastRun& run);
+  static std::string_view without_runs(std::string_view text) { return cut(text, "\nrun ").before; }
+
+  // A run that names its owner can be taken back by that owner.
+  void add_run(const PastRun& run, const std::string& owner);
+  std::optional<PastRun> take_back_run(const std::string& owner);
   std::vector<PastRun> history() const;
+
+  // Keeps what is left of every span, after the clock was set by that much.
+  void shift(Duration step);
 };
 
 } // namespace dlock::queue

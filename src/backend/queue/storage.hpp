@@ -51,6 +51,12 @@ public:
 
   virtual void before_fork() {}
 
+  // The server that the next call must connect to, if that is one with room for few clients.
+  virtual std::string scarce_server() const { return ""; }
+
+  // Whether a waiter at that place will be woken. If not, the storage has given up its connection.
+  virtual bool keeps_watch(int64_t /*place*/, const Deadline& /*deadline*/) { return true; }
+
   // A ticket that is missing from a snapshot is dead for good.
   virtual Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) = 0;
 
@@ -73,22 +79,22 @@ public:
   virtual void await(std::span<const Claim> claims, const std::vector<Ticket>& watched,
                      const Deadline& deadline) = 0;
 
-  // Shows, once each and for display, every wanted key that the query may cover. `patience` bounds
-  // each request.
+  // Shows, once each and for display, every wanted key that the query may cover. Past runs may be
+  // left out. `patience` bounds each request.
   using Visitor = std::function<void(const std::string& key, Snapshot)>;
   virtual void survey(const ListQuery& query, Duration patience, const Visitor& visit) = 0;
 
   // Looks at about k_sweep_size keys, chosen at random, and removes those that are obsolete and
-  // have not changed since.
+  // have not changed since. Returns how many.
   using Judge = std::function<bool(const std::string& key, Snapshot)>;
-  virtual void sweep(const Judge& is_obsolete, const Deadline& deadline) = 0;
+  virtual size_t sweep(const Judge& is_obsolete, const Deadline& deadline) = 0;
 
-  virtual std::vector<Finding> diagnose(const Deadline& deadline) = 0;
+  virtual std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) = 0;
 
 protected:
   // For a storage that can only name its keys, and read them one by one.
   void survey_each(Strings keys, const ListQuery& query, Duration patience, const Visitor& visit);
-  void sweep_among(const Strings& keys, const Judge& is_obsolete, const Deadline& deadline);
+  size_t sweep_among(const Strings& keys, const Judge& is_obsolete, const Deadline& deadline);
 };
 
 std::unique_ptr<Backend> make_backend(std::unique_ptr<Storage> storage);

@@ -5,9 +5,12 @@
 #include "backend/redis/keys.hpp"
 #include "backend/redis/listening.hpp"
 #include "backend/redis/listing.hpp"
-#include "backend/redis/replication.hpp"
+#include "backend/redis/sweeping.hpp"
+#include "backend/redis/vetting.hpp"
 
 #include <unistd.h>
+
+#include <utility>
 
 namespace dlock::redis {
 
@@ -37,45 +40,58 @@ public:
     const Server* const server = m_router.connected(claim.key);
     const bool listening = server != nullptr &&
                            server->channels.contains(Keys(claim.key).private_channel(claim.owner));
-    const Reply reply = m_router.run(Request("acquire", claim)
-                                         .with("serial", next_serial())
-                                         .flag("queue", if_busy == IfBusy::queue)
-                                         .with("ticket", wait.ticket)
-                                         .flag("listening", listening)
-                                         .flag("public", wait.is_lookout)
-                                         .flag("summoned", wait.summoned),
-                                     deadline, [&](Server& granter, const Reply& answer) {
-                                       if (answer["result"].text == "granted") {
-                                         await_replication(m_router, granter, answer, deadline);
-                                       }
-                                     });
+    const Request request = Request("acquire", claim)
+                                .with("serial", next_serial())
+                                .flag("queue", if_busy == IfBusy::queue)
+                                .with("ticket", wait.ticket)
+                                .flag("listening", listening)
+                                .flag("public", wait.is_lookout)
+                                .flag("summoned", wait.summoned)
+                                .flag("again", std::exchange(wait.may_hold, true));
+    Duration settle{};
+    const Reply reply = m_router.run(request, deadline, [&](Server& granter, const Reply& answer) {
+      if (answer["result"].text == "granted") {
+        settle = vet_grant(m_router, granter, claim, answer, deadline);
+      }
+    });
     wait = {.ticket = reply["ticket"].text,
             .retry_at = now() + Duration(reply["retry_in"].integer),
-            .is_lookout = static_cast<bool>(reply["public"])};
-    return read_attempt(claim, reply);
+            .is_lookout = static_cast<bool>(reply["public"]),
+            .may_hold = static_cast<bool>(reply["token"])};
+    Attempt attempt = read_attempt(claim, reply, settle);
+    m_sweeper.enlist(claim.key, reply, deadline);
+    return attempt;
   }
 
-  void await_change(const Claim& claim, const Deadline& deadline) override {
-    Wait& wait = m_waits[claim.key + claim.owner];
-    Server* const server = m_router.connected(claim.key);
-    const Keys keys(claim.key);
-    Strings channels = wait.is_lookout ? keys.public_channels() : Strings();
-    channels.insert(channels.begin(), keys.private_channel(claim.owner));
-    if (server == nullptr ||
-        subscribe(m_router, *server, channels, deadline.within(m_timeout / 2))) {
-      return;
+  Strings await_change(std::span<const Claim> claims, const Deadline& deadline) override {
+    std::map<Server*, Strings> channels;
+    Deadline until = deadline;
+    for (const Claim& claim : claims) {
+      const Wait& wait = m_waits[claim.key + claim.owner];
+      const Keys keys(claim.key);
+      Strings& own = channels[m_router.connected(claim.key)];
+      own.push_back(keys.private_channel(claim.owner));
+      std::ranges::copy(wait.is_lookout ? keys.public_channels() : Strings(),
+                        std::back_inserter(own));
+      until = until.no_later_than(wait.retry_at);
     }
-    const Instant until = server->listener ? k_never : now() + k_polling_interval;
-    const Strings heard =
-        await_messages({server}, deadline.no_later_than(std::min(wait.retry_at, until)));
-    wait.summoned = std::ranges::count(heard, channels.front()) > 0;
+    std::vector<Server*> servers;
+    for (const auto& [server, names] : channels) {
+      if (server == nullptr ||
+          subscribe(m_router, *server, names, deadline.within(m_timeout / 2))) {
+        return {};
+      }
+      servers.push_back(server);
+      until = server->listener ? until : until.within(k_polling_interval);
+    }
+    return due_after(claims, await_messages(servers, until));
   }
 
   HoldStatus renew(const Claim& claim, const Deadline& deadline) override {
     const Reply reply =
         m_router.run(Request("renew", claim), deadline, [&](Server& server, const Reply& answer) {
           if (answer["standing"].text != "lost") {
-            await_replication(m_router, server, answer, deadline);
+            vet_renewal(m_router, server, answer, deadline);
           }
         });
     HoldStatus status = read_status(claim, reply);
@@ -92,7 +108,10 @@ public:
 
   HoldStatus record(const Claim& claim, const ReleaseReport& report,
                     const Deadline& deadline) override {
-    return read_status(claim, m_router.run(Request("record", claim).with(report), deadline));
+    const Reply reply = m_router.run(Request("record", claim).with(report), deadline);
+    HoldStatus status = read_status(claim, reply);
+    m_sweeper.enlist(claim.key, reply, deadline);
+    return status;
   }
 
   void await_threat(std::span<const Claim> claims, const Deadline& deadline) override {
@@ -118,6 +137,10 @@ public:
                                          .with("caller", cat(m_identity, "-", getpid()))
                                          .with(report),
                                      deadline);
+    m_sweeper.enlist(claim.key, reply, deadline);
+    if (report.outcome != Outcome::cancelled) {
+      m_sweeper.sweep(deadline);
+    }
     return static_cast<bool>(reply["held"]);
   }
 
@@ -138,8 +161,8 @@ public:
     return read_lock_state(key, m_router.run(request, deadline, {}, k_large_reply));
   }
 
-  std::vector<Finding> diagnose(const std::string& prefix, const Deadline& deadline) override {
-    return diagnose_servers(m_router, prefix, deadline);
+  std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) override {
+    return diagnose_servers(m_router, trial, deadline);
   }
 
 private:
@@ -149,15 +172,32 @@ private:
     Instant retry_at;
     bool is_lookout = false; // it listens for Java's releases on behalf of its lane
     bool summoned = false;
+    bool may_hold = false;
   };
 
-  Attempt read_attempt(const Claim& claim, const Reply& reply) {
+  // Those that were summoned, unless something else has happened too.
+  Strings due_after(std::span<const Claim> claims, const Strings& heard) {
+    Strings due;
+    int64_t summons = 0;
+    for (const Claim& claim : claims) {
+      Wait& wait = m_waits[claim.key + claim.owner];
+      const auto count = std::ranges::count(heard, Keys(claim.key).private_channel(claim.owner));
+      summons += count;
+      wait.summoned = count > 0;
+      if (wait.summoned || now() >= wait.retry_at) {
+        due.push_back(claim.key);
+      }
+    }
+    return summons == std::ssize(heard) ? due : Strings();
+  }
+
+  Attempt read_attempt(const Claim& claim, const Reply& reply, Duration settle) {
     const std::string& result = reply["result"].text;
     if (const auto token = reply["token"].number(); token && result == "granted") {
       // A restart may hide behind a broken connection.
-      const Duration settle = m_router.take_breakage() ? k_settle : 0ms;
       return Grant{*token, reply["slot"].number(), trusted_lease(claim),
-                   std::max(settle, Duration(reply["settle"].integer))};
+                   std::max({settle, m_router.take_breakage() ? k_settle : 0ms,
+                             Duration(reply["settle"].integer)})};
     }
     if (result == "busy") {
       const StoreTime time(Duration(reply["now"].integer));
@@ -190,6 +230,7 @@ private:
   }
 
   Router m_router;
+  Sweeper m_sweeper{m_router};
   Duration m_timeout;
   int64_t m_identity = next_serial();
   std::map<std::string, Wait> m_waits;

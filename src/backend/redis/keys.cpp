@@ -28,10 +28,12 @@ Strings Keys::all(const std::string& owner) const {
           side_key("shared"),
           side_key("nested"),
           side_key("receipt-" + owner),
-          "redisson_lock_queue:" + m_tag,
+          fair_queue(),
           "redisson_lock_timeout:" + m_tag,
           "redisson_lock_token:" + m_tag,
-          permits()};
+          permits(),
+          side_key("marks"),
+          cat(m_tag, ":", owner, ":rwlock_timeout:1")};
 }
 
 std::string Keys::private_channel(const std::string& owner) const {

@@ -13,6 +13,9 @@ public:
   const std::string& tag() const { return m_tag; }
   std::string permits() const { return m_tag + ":timeout"; }
 
+  std::string side_key(std::string_view purpose) const;
+  std::string fair_queue() const { return "redisson_lock_queue:" + m_tag; }
+
   // The script's KEYS.
   Strings all(const std::string& owner) const;
 
@@ -23,8 +26,6 @@ public:
   static std::optional<std::pair<std::string, std::string>> parse_side_key(std::string_view name);
 
 private:
-  std::string side_key(std::string_view purpose) const;
-
   std::string m_lock;
   std::string m_tag;
 };

@@ -1,5 +1,6 @@
 #include "backend/redis/listening.hpp"
 
+#include "backend/redis/info.hpp"
 #include "base/log.hpp"
 
 namespace dlock::redis {
@@ -64,7 +65,15 @@ bool track_keys(Router& router, Server& server, const Deadline& deadline) {
   Duration pause = 1min;
   try {
     auto replies = ask_listener(
-        router, server, {{"CLIENT", "ID"}, {"SUBSCRIBE", "__redis__:invalidate"}}, deadline);
+        router, server,
+        {{"INFO", "replication"}, {"CLIENT", "ID"}, {"SUBSCRIBE", "__redis__:invalidate"}},
+        deadline);
+    // There its id would be that of a stranger's connection to the primary.
+    if (Info(replies.front().text)["role"] == "slave") {
+      throw Error(Fault::transient,
+                  "a balancer has put the second connection through to a replica");
+    }
+    replies.erase(replies.begin());
     if (std::ranges::none_of(replies, &Reply::is_error)) {
       replies = server.commands.pipeline(
           {{"CLIENT", "TRACKING", "off"},

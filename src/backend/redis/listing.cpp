@@ -3,6 +3,7 @@
 #include "backend/redis/client/errors.hpp"
 #include "backend/redis/keys.hpp"
 
+#include <array>
 #include <utility>
 
 namespace dlock::redis {
@@ -28,12 +29,14 @@ public:
         m_connection(router.dial(primary, deadline())), m_found(found) {}
 
   void run() {
+    // The second takes in the keys for marks and state.
     const std::string pattern =
-        glob_escape(m_query.prefix) + (wants_holders() ? "*" : "*:dlock:state*");
+        glob_escape(m_query.prefix) + (wants_holders() ? "*" : "*:dlock:[ms]*");
     std::string cursor = "0";
     do {
-      const Reply page = m_connection.call(
-          {"SCAN", cursor, "MATCH", pattern, "COUNT", cat(k_scan_step)}, deadline(), k_large_reply);
+      const Reply page =
+          m_router.ask(m_connection, {"SCAN", cursor, "MATCH", pattern, "COUNT", cat(k_scan_step)},
+                       deadline(), k_large_reply);
       if (page.at(0).text.empty()) {
         throw page.is_error() ? reply_error(m_connection.address(), page.text)
                               : foreign_reply_error(m_connection.address());
@@ -47,46 +50,85 @@ public:
   }
 
 private:
+  // A key that SCAN has shown, and the lock that it is a trace of.
+  struct Trace {
+    enum class Kind { lock, state, marks };
+    Kind kind;
+    std::string key;
+  };
+
   Deadline deadline() const { return {now() + m_patience}; }
   bool wants_holders() const { return m_query.interest == ListQuery::Interest::holders; }
 
   void consider(const std::vector<Reply>& names) {
+    using enum Trace::Kind;
     for (const Reply& name : names) {
       const auto side = Keys::parse_side_key(name.text);
+      const bool is_marks = side && side->second == "marks";
       const std::string& key = side ? side->first : name.text;
-      if ((wants_holders() ? !side : side && side->second == "state") && m_query.wanted(key)) {
-        m_pending.push_back(key);
+      if ((is_marks || (wants_holders() ? !side : side && side->second == "state")) &&
+          m_query.wanted(key)) {
+        m_pending.push_back({is_marks ? marks : side ? state : lock, key});
       }
     }
   }
 
-  // With a short prefix most keys are other programs' data, and this is far cheaper than a script.
-  void drop_what_cannot_be_held() {
-    Strings permits;
-    std::vector<Command> commands;
-    permits.reserve(m_pending.size());
-    for (const std::string& key : m_pending) {
-      commands.push_back({"TYPE", key});
-      commands.push_back({"EXISTS", permits.emplace_back(Keys(key).permits())});
+  // Two plain commands, which are far cheaper than the script: one to read, and one to count keys.
+  static std::array<Strings, 2> probes_for(const Trace& trace) {
+    const Keys keys(trace.key);
+    switch (trace.kind) {
+    case Trace::Kind::lock:
+      return {{{"TYPE", trace.key}, {"EXISTS", keys.permits()}}};
+    case Trace::Kind::state:
+      return {{{"HGETALL", keys.side_key("state")},
+               {"EXISTS", trace.key, keys.side_key("holds"), keys.side_key("waiters"),
+                keys.fair_queue()}}};
+    case Trace::Kind::marks:
+      break;
     }
-    const std::vector<Reply> replies = m_connection.pipeline(commands, deadline());
-    Strings kept;
-    for (size_t i = 0; i < m_pending.size(); ++i) {
-      const Reply& type = replies[2 * i];
-      const bool elsewhere = type.is_error() && !type.text.starts_with("NOPERM");
-      if (elsewhere || type.text == "hash" || replies[2 * i + 1].integer == 1) {
-        kept.push_back(m_pending[i]);
+    return {{{"HGETALL", keys.side_key("marks")}, {"EXISTS", trace.key}}};
+  }
+
+  // Most names are idle, and with a short prefix most keys are other programs' data.
+  bool needs_script(const Trace& trace, const Reply& content, const Reply& count) {
+    if (content.is_error() || count.is_error()) {
+      // Another program's key may be closed to this user. Any other refusal is the script's to
+      // show.
+      const bool is_closed =
+          content.text.starts_with("NOPERM") && !cut(content.text, "' command").after;
+      return trace.kind != Trace::Kind::lock || !is_closed;
+    }
+    if (trace.kind == Trace::Kind::marks) {
+      return count.integer == 0 && std::ranges::any_of(content.items, is_owner, &Reply::text);
+    }
+    if (trace.kind == Trace::Kind::state && count.integer == 0) {
+      if (LockState idle{.key = trace.key, .counters = read_counters(content)};
+          m_query.covers(idle)) {
+        m_found.try_emplace(trace.key, std::move(idle));
       }
     }
-    m_pending = std::move(kept);
+    return count.integer > 0 || content.text == "hash";
   }
 
   void inspect_pending() {
-    if (wants_holders()) {
-      drop_what_cannot_be_held();
+    std::vector<Strings> probes;
+    for (const Trace& trace : m_pending) {
+      std::ranges::move(probes_for(trace), std::back_inserter(probes));
     }
-    for (size_t start = 0; start < m_pending.size(); start += k_batch) {
-      inspect(std::span(m_pending).subspan(start, std::min(k_batch, m_pending.size() - start)));
+    std::vector<Command> commands;
+    commands.reserve(probes.size());
+    for (const Strings& words : probes) {
+      commands.emplace_back(words.begin(), words.end());
+    }
+    const std::vector<Reply> replies = m_connection.pipeline(commands, deadline(), k_large_reply);
+    Strings keys;
+    for (size_t i = 0; i < m_pending.size(); ++i) {
+      if (needs_script(m_pending[i], replies[2 * i], replies[2 * i + 1])) {
+        keys.push_back(m_pending[i].key);
+      }
+    }
+    for (size_t start = 0; start < keys.size(); start += k_batch) {
+      inspect(std::span(keys).subspan(start, std::min(k_batch, keys.size() - start)));
     }
     m_pending.clear();
   }
@@ -107,9 +149,10 @@ private:
       if (replies[i].text.starts_with("CROSSSLOT")) {
         continue;
       }
-      LockState state = read_lock_state(
-          keys[i], replies[i].is_error() ? m_router.run(requests[i], deadline(), {}, k_large_reply)
-                                         : replies[i]);
+      LockState state =
+          read_lock_state(keys[i], replies[i].is_error() || replies[i]["declare"]
+                                       ? m_router.run(requests[i], deadline(), {}, k_large_reply)
+                                       : replies[i]);
       if (m_query.covers(state)) {
         m_found[keys[i]] = std::move(state); // SCAN may repeat a key
       }
@@ -121,7 +164,7 @@ private:
   Duration m_patience;
   Connection m_connection;
   std::map<std::string, LockState>& m_found;
-  Strings m_pending;
+  std::vector<Trace> m_pending;
   bool m_sent_script = false;
 };
 

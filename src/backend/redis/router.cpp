@@ -15,15 +15,18 @@ std::optional<std::string_view> script_refusal(const Reply& reply) {
   return reply.is_error() ? cut(reply.text, "DLOCK ").after : std::nullopt;
 }
 
-bool lacks_script(const Reply& reply) {
-  return reply.is_error() && (reply.text.starts_with("NOSCRIPT") ||
-                              to_lower(reply.text).find("evalsha") != std::string::npos);
+bool denies_hashes(const Reply& reply) {
+  return reply.is_error() && to_lower(reply.text).find("evalsha") != std::string::npos;
 }
 
 std::optional<net::Address> redirect_target(const Reply& reply, const net::Address& asked) {
   return reply.is_error() && reply.text.starts_with("MOVED ")
              ? parse_node_address(split(reply.text, ' ').back(), asked)
              : std::nullopt;
+}
+
+Error as_passing(const Error& error) {
+  return {error.fault() == Fault::unavailable ? Fault::transient : error.fault(), error.what()};
 }
 
 } // namespace
@@ -41,7 +44,7 @@ Reply Router::run(const Request& request, const Deadline& deadline, const Sequel
       reply = run_on(server_for(request.key(), deadline), request, deadline, then, limit);
     } catch (const Error& error) {
       // The cluster is there, so a node that is down is about to be replaced.
-      throw redirects > 0 && error.is_outage() ? Error(Fault::transient, error.what()) : error;
+      throw redirects > 0 ? as_passing(error) : error;
     }
     if (const auto refusal = script_refusal(reply)) {
       throw Error(Fault::unsuitable, cat(quote(request.key()), " ", *refusal));
@@ -59,17 +62,15 @@ Reply Router::run_on(Server& server, const Request& request, const Deadline& dea
   const net::Address address = server.commands.address();
   try {
     Reply reply = evaluate(server, request, deadline, limit);
+    if (reply["declare"]) {
+      reply = evaluate(server, Request(request).declare(reply["declare"]), deadline, limit);
+    }
     if (const auto target = redirect_target(reply, address)) {
       m_homes.erase(request.key());
       m_topology->redirected(request.key(), *target);
       m_was_redirected = true;
     } else if (reply.kind == Reply::Kind::array) {
-      if (const auto cluster = reply["cluster"].number(); cluster && !server.in_cluster) {
-        server.in_cluster = *cluster == 1 || m_was_redirected;
-        if (*server.in_cluster) {
-          m_topology->found_cluster(server.commands, deadline);
-        }
-      }
+      note_cluster(server, reply, deadline);
       if (then) {
         then(server, reply);
       }
@@ -85,29 +86,39 @@ Reply Router::run_on(Server& server, const Request& request, const Deadline& dea
     m_topology->failed(address);
     m_broke = true;
     const bool has_others = m_topology->has_arbiter() || m_settings.seeds.size() > 1;
-    throw has_others && error.is_outage() ? Error(Fault::transient, error.what()) : error;
+    throw has_others ? as_passing(error) : error;
+  }
+}
+
+void Router::note_cluster(Server& server, const Reply& reply, const Deadline& deadline) {
+  const std::string& mode = reply["mode"].text;
+  if (mode.empty() || server.in_cluster) {
+    return;
+  }
+  if (mode == "unknown") {
+    server.hello = ask_if_offered(server, {"HELLO", "2"}, deadline);
+  }
+  server.in_cluster =
+      mode == "cluster" || server.hello["mode"].text == "cluster" || m_was_redirected;
+  if (*server.in_cluster) {
+    m_topology->found_cluster(server.commands, deadline);
   }
 }
 
 Reply Router::evaluate(Server& server, Request request, const Deadline& deadline, size_t limit) {
   request.with("db", m_settings.login.database);
   if (server.in_cluster) {
-    request.with("cluster", *server.in_cluster ? "1" : "0");
+    request.with("mode", *server.in_cluster ? "cluster" : "standalone");
   }
   Connection& connection = server.commands;
   Reply reply;
-  if (!server.has_script && request.runs_once()) {
-    // A server that has the script answers before it has even received the text, let alone hashed
-    // it.
-    reply = connection.call_either(request.command(true), request.command(false), lacks_script,
-                                   deadline);
-  } else {
-    reply = connection.call(request.command(server.has_script), deadline, limit);
-    if (server.has_script && lacks_script(reply)) {
-      reply = connection.call(request.command(false), deadline, limit);
-    }
+  if (server.takes_hashes) {
+    reply = connection.call(request.command(true), deadline, limit);
+    server.takes_hashes = !denies_hashes(reply);
   }
-  server.has_script = server.has_script || !reply.is_error();
+  if (!server.takes_hashes || (reply.is_error() && reply.text.starts_with("NOSCRIPT"))) {
+    reply = connection.call(request.command(false), deadline, limit);
+  }
   return reply;
 }
 
@@ -138,7 +149,7 @@ Server& Router::server_for(const std::string& key, const Deadline& deadline) {
         throw;
       }
       if (i + 1 == candidates.size() || deadline.passed()) {
-        throw Error(m_topology->has_arbiter() ? Fault::transient : error.fault(), error.what());
+        throw m_topology->has_arbiter() ? as_passing(error) : error;
       }
     }
   }
@@ -146,6 +157,39 @@ Server& Router::server_for(const std::string& key, const Deadline& deadline) {
 
 Connection Router::dial(const net::Address& address, const Deadline& deadline) {
   return m_dialer.dial(address, m_settings.login, deadline);
+}
+
+Reply Router::ask(Connection& connection, const Command& command, const Deadline& deadline,
+                  size_t limit) {
+  int& hang_ups = m_hang_ups[std::string(command.front())];
+  if (hang_ups == 2) {
+    return {.kind = Reply::Kind::error,
+            .text =
+                cat("unknown command ", command.front(), ", at which it hangs up as a proxy does")};
+  }
+  try {
+    Reply reply = connection.call(command, deadline, limit);
+    hang_ups = -1; // never again the command's fault
+    return reply;
+  } catch (const Error&) {
+    hang_ups = hang_ups < 0 ? hang_ups : connection.was_closed() ? hang_ups + 1 : 0;
+    throw;
+  }
+}
+
+Reply Router::ask_if_offered(Server& server, const Command& command, const Deadline& deadline) {
+  if (server.refused.contains(command.front())) {
+    return {};
+  }
+  Reply reply = ask(server.commands, command, deadline);
+  if (!reply.is_error()) {
+    return reply;
+  }
+  if (!is_not_offered(reply.text)) {
+    throw reply_error(server.commands.address(), reply.text);
+  }
+  server.refused.emplace(command.front());
+  return {};
 }
 
 bool Router::take_breakage() {

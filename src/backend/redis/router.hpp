@@ -11,9 +11,12 @@ namespace dlock::redis {
 // An open connection to one server, and what has been learned through it.
 struct Server {
   Connection commands;
-  bool has_script = false;
+  bool takes_hashes = true;
   std::optional<bool> in_cluster;
   size_t most_replicas = 0;
+  Instant connected_at = now();
+  Reply hello; // asked for only where INFO is not to be had in scripts
+  std::set<std::string, std::less<>> refused; // commands that it does not offer
 
   // A second connection, for subscriptions. It serves a wait, or else client tracking.
   std::optional<Connection> listener;
@@ -44,12 +47,21 @@ public:
 
   Connection dial(const net::Address& address, const Deadline& deadline);
 
+  // For a command that a proxy may not know. Some hang up on those, which the third time in a row
+  // becomes an error reply.
+  Reply ask(Connection& connection, const Command& command, const Deadline& deadline,
+            size_t limit = k_small_reply);
+
+  // The same, but nil if the server does not offer the command, which it is then not asked again.
+  Reply ask_if_offered(Server& server, const Command& command, const Deadline& deadline);
+
   // Whether a connection has failed since the last call of this.
   bool take_breakage();
 
 private:
   Server& server_for(const std::string& key, const Deadline& deadline);
   Reply evaluate(Server& server, Request request, const Deadline& deadline, size_t limit);
+  void note_cluster(Server& server, const Reply& reply, const Deadline& deadline);
   Reply run_on(Server& server, const Request& request, const Deadline& deadline, const Sequel& then,
                size_t limit);
 
@@ -58,6 +70,7 @@ private:
   std::unique_ptr<Topology> m_topology;
   std::map<net::Address, Server> m_servers;
   std::map<std::string, net::Address> m_homes;
+  std::map<std::string, int> m_hang_ups;
   bool m_broke = false;
   bool m_was_redirected = false;
 };

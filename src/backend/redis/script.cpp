@@ -1,6 +1,7 @@
 #include "backend/redis/script.hpp"
 
 #include "backend/redis/keys.hpp"
+#include "lock/shared_rules.hpp"
 #include "lock_script.hpp"
 
 #include <array>
@@ -17,19 +18,6 @@ std::optional<StoreTime> instant(const Reply& reply) {
   return reply ? std::optional(StoreTime(span(reply))) : std::nullopt;
 }
 
-Counters read_counters(const Reply& state) {
-  const auto count = [&state](std::string_view name) { return state[name].number().value_or(0); };
-  return {.acquired = count("acquired"),
-          .busy = count("busy"),
-          .deduplicated = count("deduplicated"),
-          .finished = count("finished"),
-          .failed = count("failed"),
-          .lost = count("lost"),
-          .waited = span(state["waited"]),
-          .held = span(state["held"]),
-          .last_success = instant(state["last_success"])};
-}
-
 PastRun read_run(const Reply& run) {
   return {.started = StoreTime(span(run["started"])),
           .host = run["host"].text,
@@ -44,7 +32,7 @@ PastRun read_run(const Reply& run) {
 } // namespace
 
 Request::Request(std::string_view operation, const std::string& key, const std::string& owner)
-    : m_key(key), m_runs_once(operation == "acquire") {
+    : m_key(key) {
   const Keys keys(key);
   constexpr size_t k_most_words = 64;
   Strings names = keys.all(owner);
@@ -62,6 +50,7 @@ Request::Request(std::string_view operation, const Claim& claim)
       .flag("fair", claim.type.in_arrival_order)
       .flag("fenced", claim.type.keeps_counter)
       .flag("unguarded", !claim.has_process)
+      .flag("several", claim.is_one_of_several)
       .with("permits", claim.permits)
       .with("ancestors", join(claim.ancestors, ","))
       .with("lease", claim.lease)
@@ -95,10 +84,32 @@ Request& Request::with(const ReleaseReport& report) {
       .flag("recorded", report.is_recorded);
 }
 
+Request& Request::declare(const Reply& names) {
+  int64_t count = to_integer(m_words.front()).value_or(0);
+  for (const Reply& name : names.items) {
+    m_words.insert(m_words.begin() + ++count, name.text);
+  }
+  m_words.front() = cat(count);
+  return flag("declared", true);
+}
+
 Command Request::command(bool cached) const {
   Command words{cached ? "EVALSHA" : "EVAL", cached ? k_script_sha1 : k_script};
   words.insert(words.end(), m_words.begin(), m_words.end());
   return words;
+}
+
+Counters read_counters(const Reply& state) {
+  const auto count = [&state](std::string_view name) { return state[name].number().value_or(0); };
+  return {.acquired = count("acquired"),
+          .busy = count("busy"),
+          .deduplicated = count("deduplicated"),
+          .finished = count("finished"),
+          .failed = count("failed"),
+          .lost = count("lost"),
+          .waited = span(state["waited"]),
+          .held = span(state["held"]),
+          .last_success = instant(state["last_success"])};
 }
 
 Party read_party(const Reply& reply, StoreTime time) {
@@ -115,7 +126,8 @@ Party read_party(const Reply& reply, StoreTime time) {
           .slot = reply["slot"].number(),
           .finished = static_cast<bool>(reply["finished"]),
           .revoked = static_cast<bool>(reply["revoked"]),
-          .unguarded = static_cast<bool>(reply["unguarded"])};
+          .unguarded = static_cast<bool>(reply["unguarded"]),
+          .is_one_of_several = static_cast<bool>(reply["several"])};
 }
 
 LockState read_lock_state(const std::string& key, const Reply& reply) {
@@ -129,10 +141,16 @@ LockState read_lock_state(const std::string& key, const Reply& reply) {
   for (const Reply& waiter : reply["waiters"].items) {
     state.waiters.push_back(read_party(waiter, state.time));
   }
+  for (const Reply& run : reply["vanished"].items) {
+    ++state.counters.finished;
+    ++state.counters.lost;
+    state.counters.held += state.history.emplace_back(read_run(run)).held;
+  }
   for (const Reply& run : reply["history"].items) {
     state.history.push_back(read_run(run));
   }
-  if (const auto until = instant(reply["state"]["dedupe_until"]); until > state.time) {
+  state.history.resize(std::min(state.history.size(), k_runs_remembered));
+  if (const auto until = instant(reply["dedupe_until"]); until > state.time) {
     state.dedupe_left = *until - state.time;
   }
   return state;

@@ -20,20 +20,20 @@ public:
   Request& flag(std::string_view name, bool value) { return with(name, value ? 1 : 0); }
   Request& with(const ReleaseReport& report);
 
-  const std::string& key() const { return m_key; }
+  // Adds the keys that the script has asked for, since they depend on who holds the lock.
+  Request& declare(const Reply& names);
 
-  // Whether the script refuses a second copy of this request.
-  bool runs_once() const { return m_runs_once; }
+  const std::string& key() const { return m_key; }
 
   // EVALSHA or EVAL.
   Command command(bool cached) const;
 
 private:
   std::string m_key;
-  bool m_runs_once;
   Strings m_words;
 };
 
+Counters read_counters(const Reply& state);
 Party read_party(const Reply& reply, StoreTime time);
 LockState read_lock_state(const std::string& key, const Reply& reply);
 

@@ -132,23 +132,14 @@ public:
     survey_each(keys({now() + patience}), query, patience, visit);
   }
 
-  void sweep(const Judge& is_obsolete, const Deadline& deadline) override {
-    sweep_among(keys(deadline), is_obsolete, deadline);
+  size_t sweep(const Judge& is_obsolete, const Deadline& deadline) override {
+    return sweep_among(keys(deadline), is_obsolete, deadline);
   }
 
-  Strings keys(const Deadline& deadline) {
-    Strings found;
-    for (const std::string& path : {m_root.empty() ? "/" : m_root, records_path()}) {
-      for (const std::string& name : session(deadline).children(path, false, deadline).children) {
-        if (const auto key = percent_decode(name); key && node_name(*key) == name) {
-          found.push_back(*key);
-        }
-      }
-    }
-    return found;
-  }
-
-  std::vector<Finding> diagnose(const Deadline& deadline) override {
+  std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) override {
+    m_wanted_timeout = trial.lease;
+    m_session.reset();
+    touch_clock(deadline);
     const Duration granted = session(deadline).timeout();
     const std::string text =
         cat("asked for ", format_duration(m_wanted_timeout), ", got ", format_duration(granted));
@@ -177,6 +168,18 @@ private:
   }
   std::string ticket_path(const std::string& key, const Ticket& ticket) const {
     return cat(lock_path(key), "/", ticket.name);
+  }
+
+  Strings keys(const Deadline& deadline) {
+    Strings found;
+    for (const std::string& path : {m_root.empty() ? "/" : m_root, records_path()}) {
+      for (const std::string& name : session(deadline).children(path, false, deadline).children) {
+        if (const auto key = percent_decode(name); key && node_name(*key) == name) {
+          found.push_back(*key);
+        }
+      }
+    }
+    return found;
   }
 
   Session& session(const Deadline& deadline) {
@@ -321,7 +324,12 @@ std::unique_ptr<Backend> open(const StoreOptions& options) {
   }
   Ensemble ensemble{url.addresses(k_default_port)};
   if (url.user) {
-    ensemble.digest = cat(*url.user, ":", options.choose_password(url.password).value_or(""));
+    ensemble.digest = [options, url] {
+      return cat(*url.user, ":", options.choose_password(url.password).value_or(""));
+    };
+  } else if (url.password || options.password) {
+    throw bad_url("there is a password but no user, so the nodes would be open to all; write "
+                  "zk://USER@HOST, or drop the password");
   }
   return queue::make_backend(
       std::make_unique<ZooKeeperStorage>(std::move(ensemble), std::move(root)));

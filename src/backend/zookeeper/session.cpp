@@ -6,13 +6,18 @@
 #define THREADED
 #include <zookeeper/zookeeper.h>
 
+#include <fcntl.h>
+
 #include <atomic>
 #include <functional>
 #include <thread>
+#include <utility>
 
 namespace dlock::zookeeper {
 
 namespace {
+
+constexpr Duration k_address_trust = 100ms;
 
 struct Client {
   os::Library library{"libzookeeper_mt.so.2", "libzookeeper-mt2"};
@@ -29,6 +34,7 @@ struct Client {
   DLOCK_IMPORT(zoo_recv_timeout);
   DLOCK_IMPORT(zoo_set_log_stream);
   DLOCK_IMPORT(zoo_set_op_init);
+  DLOCK_IMPORT(zoo_set_servers);
   DLOCK_IMPORT(zookeeper_close);
   DLOCK_IMPORT(zookeeper_init2);
   DLOCK_IMPORT(ZOO_AUTH_FAILED_STATE);
@@ -85,20 +91,6 @@ Fault fault_of(int result) {
   }
 }
 
-// The library would stay with a silent server for two thirds of the session, by when the job has
-// been stopped. Breaking its socket makes it take the session to the next server.
-bool await_or_move_on(const os::Event& event, const Deadline& deadline) {
-  constexpr Duration k_silence = 150ms;
-  const Instant start = now();
-  const bool happened = os::wait_for(event.fd(), POLLIN, deadline);
-  if (!happened && time_since(start) >= k_silence) {
-    for (const int fd : os::library_descriptors()) {
-      shutdown(fd, SHUT_RDWR);
-    }
-  }
-  return happened;
-}
-
 int size_of(const std::string& data) {
   return static_cast<int>(data.size());
 }
@@ -115,10 +107,10 @@ struct Session::State {
   bool answers = false;
 
   Error failure(Fault fault, std::string_view cause) const {
-    return {fault, cat("cannot use ZooKeeper at ", servers, ": ", cause,
-                       fault == Fault::denied
-                           ? "; check the user and password in the URL, and the node's ACL"
-                           : "; choose the store with --url or DLOCK_URL")};
+    return {fault, cat("cannot use ZooKeeper at ", servers, ": ", cause, "; ",
+                       fault == Fault::denied ? "check the user and password, and the node's ACL"
+                       : fault == Fault::unsuitable ? "dlock-stores(7) says what dlock needs"
+                                                    : k_outage_cure)};
   }
 };
 
@@ -146,43 +138,76 @@ struct Session::Call {
   }
 };
 
-Session::Session(const Ensemble& ensemble, Duration timeout, const Deadline& deadline)
-    : m_state(std::make_shared<State>()) {
+Session::Session(Ensemble ensemble, Duration timeout, const Deadline& deadline)
+    : m_ensemble(std::move(ensemble)), m_state(std::make_shared<State>()) {
   const Client& client = zk();
   Strings names;
-  Strings addresses;
+  std::ranges::transform(m_ensemble.servers, std::back_inserter(names), &net::Address::text);
+  m_state->servers = join(names, ",");
+  m_addresses = resolve_servers(deadline);
+  const auto on_event = [](zhandle_t*, int, int state, const char*, void* context) {
+    static_cast<State*>(context)->connection = state;
+    static_cast<State*>(context)->changed.raise();
+  };
+  m_state->handle = client.zookeeper_init2(
+      m_addresses.c_str(), on_event, static_cast<int>(std::min<Duration>(timeout, 24h).count()),
+      nullptr, m_state.get(), 0, [](const char*) {});
+  if (m_state->handle == nullptr) {
+    throw system_error("cannot start the ZooKeeper client");
+  }
+  m_state->acl = m_ensemble.digest ? client.ZOO_CREATOR_ALL_ACL : client.ZOO_OPEN_ACL_UNSAFE;
+  log_in();
+}
+
+// The library would look the names up itself, with no deadline.
+std::string Session::resolve_servers(const Deadline& deadline) {
+  std::set<std::string> addresses;
   std::optional<Error> failure;
-  for (const net::Address& server : ensemble.servers) {
-    names.push_back(server.text());
+  m_resolved_at = now();
+  for (const net::Address& server : m_ensemble.servers) {
     try {
-      // The library would look the names up itself, with no deadline.
       for (const net::SocketAddress& address : net::resolve(server, deadline)) {
-        addresses.push_back(cat(address.numeric_host(), ":", server.port));
+        addresses.insert(cat(address.numeric_host(), ":", server.port));
+        m_peers.insert(address.bytes());
       }
     } catch (const Error& error) {
       failure = error;
     }
   }
-  m_state->servers = join(names, ",");
-  if (addresses.empty()) {
+  if (failure && addresses.empty()) {
     throw m_state->failure(failure->fault(), failure->what());
   }
-  const auto on_event = [](zhandle_t*, int, int state, const char*, void* context) {
-    static_cast<State*>(context)->connection = state;
-    static_cast<State*>(context)->changed.raise();
-  };
-  m_state->handle =
-      client.zookeeper_init2(join(addresses, ",").c_str(), on_event,
-                             static_cast<int>(std::min<Duration>(timeout, 24h).count()), nullptr,
-                             m_state.get(), 0, [](const char*) {});
-  if (m_state->handle == nullptr) {
-    throw system_error("cannot start the ZooKeeper client");
+  return join({addresses.begin(), addresses.end()}, ",");
+}
+
+// The library sends every login that it has been given on each new connection.
+void Session::log_in() {
+  if (m_ensemble.digest) {
+    const std::string digest = m_ensemble.digest();
+    if (std::exchange(m_digest, digest) != digest) {
+      zk().zoo_add_auth(m_state->handle, "digest", digest.data(), size_of(digest), nullptr,
+                        nullptr);
+    }
   }
-  m_state->acl = ensemble.digest ? client.ZOO_CREATOR_ALL_ACL : client.ZOO_OPEN_ACL_UNSAFE;
-  if (ensemble.digest) {
-    client.zoo_add_auth(m_state->handle, "digest", ensemble.digest->data(),
-                        size_of(*ensemble.digest), nullptr, nullptr);
+}
+
+// The library would stay with a silent server for two thirds of the session, by when the job has
+// been stopped. Breaking its socket makes it take the session to the next server.
+bool Session::await_or_move_on(const os::Event& event, const Deadline& deadline) const {
+  constexpr Duration k_silence = 150ms;
+  const Instant start = now();
+  const bool happened = os::wait_for(event.fd(), POLLIN, deadline);
+  if (!happened && time_since(start) >= k_silence) {
+    for (const int fd : os::library_descriptors()) {
+      // The copy keeps the number from passing to another socket meanwhile.
+      const os::Fd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+      if (std::ranges::any_of(m_peers,
+                              [&](const std::string& peer) { return net::leads_to(copy, peer); })) {
+        shutdown(copy.get(), SHUT_RDWR);
+      }
+    }
   }
+  return happened;
 }
 
 // Closing waits for the server, which only a live connection will answer at once.
@@ -207,6 +232,13 @@ void Session::await_connection(const Deadline& deadline) {
   while (m_state->connection != *zk().ZOO_CONNECTED_STATE) {
     if (m_state->connection == *zk().ZOO_AUTH_FAILED_STATE) {
       throw m_state->failure(Fault::denied, "authentication failed");
+    }
+    if (!is_over() && time_since(m_resolved_at) > k_address_trust) {
+      const std::string addresses = resolve_servers(deadline.share(2));
+      if (std::exchange(m_addresses, addresses) != addresses) {
+        zk().zoo_set_servers(m_state->handle, addresses.c_str());
+      }
+      log_in();
     }
     if (is_over() || !await_or_move_on(m_state->changed, deadline)) {
       throw m_state->failure(Fault::transient,

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "backend/store_options.hpp"
 #include "base/text.hpp"
 #include "net/socket.hpp"
 #include "os/deadline.hpp"
 
 #include <memory>
+#include <set>
 
 namespace dlock::zookeeper {
 
@@ -33,14 +35,14 @@ struct Step {
 
 struct Ensemble {
   std::vector<net::Address> servers;
-  std::optional<std::string> digest; // USER:PASSWORD
+  Secret digest; // USER:PASSWORD
 };
 
 // One ZooKeeper session. The library's threads keep it alive, and move it between servers.
 class Session {
 public:
   // Loads the library and starts to connect.
-  Session(const Ensemble& ensemble, Duration timeout, const Deadline& deadline);
+  Session(Ensemble ensemble, Duration timeout, const Deadline& deadline);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -69,7 +71,15 @@ private:
   template <typename Start>
   Answer perform(const std::shared_ptr<Call>& call, const Deadline& deadline, const Start& start);
   void await_connection(const Deadline& deadline);
+  bool await_or_move_on(const os::Event& event, const Deadline& deadline) const;
+  std::string resolve_servers(const Deadline& deadline);
+  void log_in();
 
+  Ensemble m_ensemble;
+  std::string m_addresses;       // as the library has them
+  std::set<std::string> m_peers; // every address that it has had
+  Instant m_resolved_at;
+  std::string m_digest;
   std::shared_ptr<State> m_state;
 };
 

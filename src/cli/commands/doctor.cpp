@@ -1,6 +1,7 @@
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
 #include "cli/output/table.hpp"
+#include "cli/planning.hpp"
 #include "cli/store.hpp"
 #include "lock/lock_set.hpp"
 #include "net/url.hpp"
@@ -78,9 +79,10 @@ void check_latency_and_clock(Findings& findings, const ChosenStore& store, const
 
 void check_locking(Findings& findings, const ChosenStore& store, const Claim& claim) {
   LockSet locks(*store.backend, {claim}, store.options.timeout);
-  locks.acquire({.until = now()});
-  store.backend->renew(claim, store.deadline());
-  if (!locks.release({.outcome = Outcome::ran}, store.options.timeout)) {
+  locks.acquire({.until = now(), .first_contact = store.first_contact()});
+  const Standing standing = store.backend->renew(claim, store.deadline()).standing;
+  if (!locks.release({.outcome = Outcome::ran}, store.options.timeout) ||
+      standing != Standing::held) {
     throw Error(Fault::unsuitable,
                 "a trial lock vanished at once; see what deletes keys in this store");
   }
@@ -128,7 +130,7 @@ Exit execute_doctor(const Settings& settings) {
   const std::string owner = new_owner();
   const Claim trial{.key = settings.prefix() + owner,
                     .owner = owner,
-                    .lease = 10s,
+                    .lease = read_lease(settings),
                     .host = printable(os::host_name()),
                     .pid = getpid(),
                     .command = "dlock doctor"};
@@ -150,7 +152,7 @@ Exit execute_doctor(const Settings& settings) {
   if (examine("reachable", [&] { check_latency_and_clock(findings, store, trial.key); })) {
     examine("locking", [&] { check_locking(findings, store, trial); });
     examine("server", [&] {
-      std::ranges::move(store.backend->diagnose(settings.prefix(), store.deadline()),
+      std::ranges::move(store.backend->diagnose(trial, store.deadline()),
                         std::back_inserter(findings));
     });
   }

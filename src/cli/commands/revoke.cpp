@@ -3,6 +3,7 @@
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
 #include "cli/store.hpp"
+#include "lock/retry.hpp"
 #include "os/host.hpp"
 
 namespace dlock::cli {
@@ -78,7 +79,7 @@ public:
 
   Exit run() {
     const std::string owner = chosen_owner(m_settings, m_store, m_key);
-    LockState before = m_store.backend->revoke(m_key, owner, m_revocation, m_store.deadline());
+    LockState before = revoke_once(owner);
     if (!owner.empty()) {
       std::erase_if(before.holders,
                     [&owner](const Party& holder) { return holder.owner != owner; });
@@ -101,6 +102,21 @@ public:
   }
 
 private:
+  // A request that may have been applied is not repeated, since that could hit the next holder.
+  LockState revoke_once(const std::string& owner) const {
+    const Deadline contact{now() + m_store.first_contact()};
+    for (Retries retries;;) {
+      try {
+        return m_store.backend->revoke(m_key, owner, m_revocation, m_store.deadline());
+      } catch (const Error& error) {
+        if (!error.is_outage() || error.fault() == Fault::transient) {
+          throw;
+        }
+        retries.pause_or_throw(error, contact);
+      }
+    }
+  }
+
   // Returns those of the revoked holders that are still there.
   LockState await_departure(const LockState& before) const {
     const Instant began = now();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "net/tls.hpp"
 #include "supervise/stop_policy.hpp"
 
 #include <array>
@@ -22,6 +23,9 @@ inline constexpr std::array<Word<Leftovers>, 3> k_leftovers{
 
 inline constexpr std::array<Word<log::Format>, 2> k_log_formats{
     {{"text", log::Format::text}, {"json", log::Format::json}}};
+
+inline constexpr std::array<Word<net::Verify>, 3> k_tls_verifications{
+    {{"full", net::Verify::full}, {"chain", net::Verify::chain}, {"none", net::Verify::none}}};
 
 enum class StatsFormat { table, json, prometheus };
 inline constexpr std::array<Word<StatsFormat>, 3> k_stats_formats{

@@ -9,12 +9,15 @@
 namespace dlock::redis {
 
 Connection::Connection(net::Address address, os::Fd socket, std::optional<net::TlsSession> tls,
-                       const Login& login)
-    : m_address(std::move(address)), m_socket(std::move(socket)), m_tls(std::move(tls)) {
+                       Contact& contact)
+    : m_address(std::move(address)), m_socket(std::move(socket)), m_tls(std::move(tls)),
+      m_contact(&contact) {}
+
+void Connection::log_in(const Login& login) {
   if (login.user) {
-    m_greetings.push_back({"AUTH", *login.user, login.password.value_or("")});
+    m_greetings.push_back({"AUTH", *login.user, login.password ? login.password() : ""});
   } else if (login.password) {
-    m_greetings.push_back({"AUTH", *login.password});
+    m_greetings.push_back({"AUTH", login.password()});
   }
   if (login.database != 0) {
     m_greetings.push_back({"SELECT", cat(login.database)});
@@ -22,21 +25,6 @@ Connection::Connection(net::Address address, os::Fd socket, std::optional<net::T
 }
 
 std::vector<Reply> Connection::pipeline(const std::vector<Command>& commands,
-                                        const Deadline& deadline, size_t limit) {
-  return converse(commands, commands.size(), deadline, limit);
-}
-
-Reply Connection::call_either(const Command& first, const Command& second,
-                              bool (*needs_second)(const Reply&), const Deadline& deadline) {
-  Reply reply = std::move(converse({first, second}, 1, deadline, k_small_reply).front());
-  if (needs_second(reply)) {
-    return std::move(converse({}, 1, deadline, k_small_reply).front());
-  }
-  ++m_unwanted;
-  return reply;
-}
-
-std::vector<Reply> Connection::converse(const std::vector<Command>& commands, size_t wanted,
                                         const Deadline& deadline, size_t limit) {
   const std::vector<Strings> greetings = std::exchange(m_greetings, {});
   std::string plain;
@@ -58,11 +46,9 @@ std::vector<Reply> Connection::converse(const std::vector<Command>& commands, si
     }
     m_output = m_output.empty() ? std::move(plain) : m_output + plain;
     // Reads on after a refused login, so that the server has run all of it before it is undone.
-    while (replies.size() < greetings.size() + wanted) {
+    while (replies.size() < greetings.size() + commands.size()) {
       if (auto reply = m_reader.next(limit); !reply) {
         exchange(deadline);
-      } else if (m_unwanted > 0) {
-        --m_unwanted;
       } else {
         replies.push_back(std::move(*reply));
       }
@@ -139,10 +125,15 @@ bool Connection::receive_some() {
     return false;
   }
   if (size <= 0) {
+    m_was_closed = m_contact->was_closed = true;
     throw Error(Fault::transient, "it closed the connection");
   }
   const std::string_view bytes(block.data(), static_cast<size_t>(size));
+  const bool is_first = !std::exchange(m_contact->is_answered, true);
   if (!m_tls) {
+    if (is_first && bytes.starts_with("\x15\x03")) { // an alert
+      throw port_speaks_tls();
+    }
     m_reader.feed(bytes);
     return true;
   }
@@ -151,44 +142,6 @@ bool Connection::receive_some() {
     m_reader.feed(m_tls->decrypt());
   }
   return true;
-}
-
-Connection Dialer::dial(const net::Address& address, const Login& login, const Deadline& deadline) {
-  if (m_settings.tls && !m_tls) {
-    m_tls.emplace(*m_settings.tls);
-  }
-  while (true) {
-    std::optional<Connection> connection;
-    try {
-      connection.emplace(address, net::connect_to(address, deadline),
-                         m_tls ? std::optional(net::TlsSession(*m_tls, acceptable_names(address)))
-                               : std::nullopt,
-                         login);
-      connection->secure(deadline);
-      return std::move(*connection);
-    } catch (const Error& error) {
-      if (!(connection && connection->lacks_issuer() && m_tls->widen_trust())) {
-        throw connection_error(address, error);
-      }
-    }
-  }
-}
-
-// Sentinels and clusters name nodes by addresses that certificates seldom hold, so a node that was
-// learned from them may also answer to a name in the URL.
-Strings Dialer::acceptable_names(const net::Address& address) const {
-  if (!m_settings.tls->server_name.empty()) {
-    return {m_settings.tls->server_name};
-  }
-  Strings names{address.host};
-  if (std::ranges::count(m_settings.seeds, address) == 0) {
-    for (const net::Address& seed : m_settings.seeds) {
-      if (std::ranges::count(names, seed.host) == 0) {
-        names.push_back(seed.host);
-      }
-    }
-  }
-  return names;
 }
 
 } // namespace dlock::redis

@@ -1,5 +1,6 @@
 #include "backend/redis/client/errors.hpp"
 
+#include "backend/store_options.hpp"
 #include "base/text.hpp"
 
 #include <array>
@@ -29,13 +30,14 @@ constexpr auto k_known_replies = std::to_array<KnownReply>({
     {"DENIED", Fault::denied, "set a password on it", "it is in protected mode"},
     {"CROSSSLOT", Fault::unsuitable, "use no braces, or one pair with text between",
      "the braces in the lock's name would split its keys across cluster slots"},
-    {"READONLY", Fault::unavailable, "point --url at the primary"},
+    {"READONLY", Fault::unavailable,
+     "wait for the failover to end, or if this is a replica's own address, give the primary's"},
     {"WAIT cannot be used with", Fault::transient, k_later, "it has just become a replica"},
     {"OOM ", Fault::unavailable, "free memory on it, or raise maxmemory"},
     {"MISCONF", Fault::unavailable, "see its log"},
     {"NOREPLICAS", Fault::unavailable, "bring its replicas back"},
-    {"max number of clients", Fault::transient, "raise maxclients"},
-    {"LOADING", Fault::transient, k_later},
+    {"max number of clients", Fault::not_ready, "raise maxclients"},
+    {"LOADING", Fault::not_ready, k_later},
     {"TRYAGAIN", Fault::transient, k_later},
     {"ASK ", Fault::transient, k_later, "the lock's slot is being migrated"},
     {"CLUSTERDOWN", Fault::transient, k_later},
@@ -43,7 +45,7 @@ constexpr auto k_known_replies = std::to_array<KnownReply>({
     {"UNBLOCKED", Fault::transient, k_later},
     {"BUSY ", Fault::transient, k_later},
     {"unknown command", Fault::unsuitable,
-     "dlock needs EVAL, from Redis 6.2 or later; for a Sentinel, use redis+sentinel://"},
+     "dlock-stores(7) says what dlock needs, and a Sentinel takes redis+sentinel://"},
 });
 
 const KnownReply* recognise(const std::string& reply) {
@@ -55,11 +57,17 @@ const KnownReply* recognise(const std::string& reply) {
 
 } // namespace
 
-Error connection_error(const net::Address& address, const Error& cause) {
+Error connection_error(const net::Address& address, const Error& cause, bool is_default_url) {
   const bool has_cure = std::string_view(cause.what()).find("; ") != std::string_view::npos;
-  return {cause.fault(),
-          cat("cannot ", cause.is_outage() ? "reach" : "use", " Redis at ", address.text(), ": ",
-              cause.what(), has_cure ? "" : "; choose the store with --url or DLOCK_URL")};
+  const std::string_view cure = is_default_url      ? "choose the store with --url or DLOCK_URL"
+                                : cause.is_outage() ? k_outage_cure
+                                                    : "check the host and the port";
+  return {cause.fault(), cat("cannot ", cause.is_outage() ? "reach" : "use", " Redis at ",
+                             address.text(), ": ", cause.what(), has_cure ? "" : cat("; ", cure))};
+}
+
+Error port_speaks_tls() {
+  return {Fault::unsuitable, "that port speaks TLS; write rediss://"};
 }
 
 Error login_error(const net::Address& address, const std::string& command,
@@ -89,6 +97,11 @@ Error reply_error(const net::Address& address, const std::string& reply) {
   return {known != nullptr ? known->fault : Fault::unsuitable,
           cat("Redis at ", address.text(), " refused: ", said, "; ",
               known != nullptr ? known->cure : "run dlock doctor")};
+}
+
+bool is_not_offered(const std::string& reply) {
+  const KnownReply* const known = recognise(reply);
+  return known == nullptr || known->cure == k_grant || known->fault == Fault::unsuitable;
 }
 
 Error foreign_reply_error(const net::Address& address) {

@@ -9,8 +9,9 @@ namespace dlock::redis {
 
 struct Login {
   std::optional<std::string> user;
-  std::optional<std::string> password;
+  Secret password;
   int database = 0;
+  bool user_may_be_password = false; // clients differ on what redis://WORD@HOST means
 };
 
 // A Redis URL and the options that go with it.
@@ -20,10 +21,17 @@ struct Settings {
   Login login;
   Login sentinel_login;
   std::optional<net::TlsOptions> tls;
+  int family = AF_UNSPEC;
   std::optional<int> replicas;
+  bool allows_eviction = false;
+  bool is_default = false;
+  std::string prefix;
 
   // Throws a usage Error.
   static Settings read(const StoreOptions& options);
 };
+
+std::vector<std::string_view> schemes();
+bool uses_tls(std::string_view url);
 
 } // namespace dlock::redis

@@ -1,23 +1,36 @@
 -- What the client must know of the server before it trusts a grant or a renewal.
-local function describe_server(reply)
-  local replication = info('replication')
-  if string.find(replication, 'role:slave', 1, true) then
+local function describe_server(reply, sections)
+  if info_says('replication', 'role:slave') then
     error('READONLY this server is a replica', 0)
   end
-  reply.replicas = info_number('replication', 'connected_slaves:')
-  reply.replicas_online = reply.replicas ~= 0 and select(2, string.gsub(replication, 'state=online', ''))
-  reply.cluster = in_cluster() and 1 or 0
+  reply.info = info('replication')
+  for _, section in ipairs(sections) do
+    reply.info = reply.info .. info(section)
+  end
+  reply.mode = server_mode()
   return reply
 end
 
-local function granted(reply, hold, settle_until)
-  local uptime = info_number('server', 'uptime_in_seconds:')
+function operations.describe()
+  return describe_server({}, { 'server', 'memory', 'stats', 'persistence' })
+end
+
+function operations.ring()
+  publish(private_channel(request.owner), 0)
+  return {}
+end
+
+local function describe_granter()
+  local has_marks = request.dedupe or request.min_hold
+  return describe_server({}, has_marks and { 'server', 'memory', 'stats' } or { 'server' })
+end
+
+local function granted(reply, hold)
   reply.result = 'granted'
   reply.token = hold.token
   reply.slot = hold.slot
-  -- Uptime is a difference of whole seconds, so 2 can mean barely more than 1.
-  reply.settle = uptime and uptime <= 2 and k_settle or math.max(settle_until - now, 0)
-  return reply
+  reply.settle = math.max((tonumber(call('hget', key.state, 'settle_until')) or 0) - now, 0)
+  return with_due_time(reply)
 end
 
 -- The key's kind, and unless that is 'none' its size: 0 for a lock.
@@ -30,14 +43,12 @@ local function kind_and_size()
   return kind, kind == 'lock' and 0 or kind == 'semaphore' and free_permits() + call('zcard', key.permits)
 end
 
--- The innermost of the caller's ancestors that holds this lock, and the set of all that do.
+-- The innermost of the caller's ancestors that holds this lock, and the set of them all.
 local function enclosing_hold()
   local parent, lineage = nil, {}
   for owner in string.gmatch(request.ancestors or '', '[^,]+') do
-    local hold = load_record(key.holds, owner)
-    if hold and not hold.finished and is_intact(hold) then
-      parent, lineage[owner] = hold, true
-    end
+    local hold = load_hold(owner)
+    parent, lineage[owner] = is_running(hold) and hold or parent, true
   end
   return parent, lineage
 end
@@ -53,8 +64,11 @@ local function blocking_sibling(parent, lineage)
 end
 
 local function admits(kind, parent, ticket)
+  local evicted = evicted_holds()
   if request.access == 'permit' then
-    return (free_permits() or amount('permits') - call('zcount', key.permits, now + 1, '+inf')) > 0
+    return (free_permits() or amount('permits') - call('zcount', key.permits, now + 1, '+inf')) > #evicted
+  elseif evicted[1] and not (request.access == 'shared' and evicted[1].layout == 'shared') then
+    return false
   elseif request.access == 'exclusive' then
     return kind == 'none' and (not request.fair or is_fair_turn())
   elseif kind ~= 'none' and call('hget', key.lock, 'mode') ~= 'read' then
@@ -110,13 +124,16 @@ local function take(kind, parent)
     layouts[hold.layout].add(hold.field)
   end
   extend_hold(hold)
+  if request.min_hold then
+    keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)
+  end
   count(hold.history, { acquired = 1 })
   return hold
 end
 
-local function time_to_expiry(kind, sibling)
-  if sibling then
-    return sibling.expires - now
+local function time_to_expiry(kind, holder)
+  if holder then
+    return holder.expires - now
   elseif kind == 'semaphore' then
     return (select(2, waiter_at(key.permits, 0)) or math.huge) - now
   end
@@ -142,10 +159,11 @@ local function busy(kind, sibling, waiter)
   end
   -- Expiry is silent and Java wakes nobody of ours, so the first in a lane watches for both.
   if reply.place == 1 or kind == 'none' and reply.retry_in == k_heartbeat then
-    reply.retry_in = math.max(math.min(reply.retry_in, time_to_expiry(kind, sibling) + 1), 1)
+    local left = time_to_expiry(kind, sibling or kind == 'none' and holders[1])
+    reply.retry_in = math.max(math.min(reply.retry_in, left + 1), 1)
   end
   reply.public = reply.place == 1 and #holders > 0 and not holders[#holders].since
-  reply.cluster = in_cluster() and 1 or 0
+  reply.mode = server_mode()
   return reply
 end
 
@@ -155,18 +173,21 @@ function operations.acquire()
   end
   -- The first write, so that a replica or a full server fails here instead of reporting it busy.
   write_receipt()
+  if request.again then
+    forget_lapsed_grant()
+  end
   local kind, size = kind_and_size()
   if size and (size ~= amount('permits') or kind == 'semaphore' and not request.permits) then
     return { result = 'wrong_size', permits = kind == 'semaphore' and size }
   end
   local hold = kind ~= 'none' and own_hold()
   local waiter = load_record(key.waiters, request.owner)
-  local reply = {}
-  if hold and is_intact(hold) then
-    describe_server(reply)
+  local reply
+  if is_running(hold) then
+    reply = describe_granter()
     hold.token = hold.token or call('hget', key.state, 'token') or next_token()
     extend_hold(hold)
-  elseif request.dedupe and (tonumber(call('hget', key.state, 'dedupe_until')) or 0) > now then
+  elseif request.dedupe and dedupe_until() > now then
     count(amount('history'), { deduplicated = 1 })
     if leave_queue(waiter) then
       wake_next()
@@ -186,12 +207,12 @@ function operations.acquire()
     if sibling or not enters and not admits(kind, parent, ticket) then
       return busy(kind, sibling, waiter)
     end
-    describe_server(reply)
+    reply = describe_granter()
     hold = take(kind, parent)
     -- A waiter that no release of ours woke was the lookout, and hands that task on.
     if leave_queue(waiter) and (not request.summoned or request.public) then
       wake_next()
     end
   end
-  return granted(reply, hold, tonumber(call('hget', key.state, 'settle_until')) or 0)
+  return granted(reply, hold)
 end

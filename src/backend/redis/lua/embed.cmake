@@ -1,5 +1,5 @@
-# Joins the Lua files into one script, in a header with its SHA-1. Every run sends the script, so
-# comments and indentation stay behind.
+# Joins the Lua files into one script, in a header with its SHA-1. Comments and indentation stay
+# behind.
 set(script "")
 set(rules ${PROJECT_SOURCE_DIR}/src/lock/shared_rules.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rules})
@@ -10,7 +10,7 @@ foreach(constant IN LISTS constants)
   endif()
   string(APPEND script "\nlocal ${CMAKE_MATCH_1} = ${CMAKE_MATCH_2}")
 endforeach()
-foreach(part prelude layouts history holds holders queue fair acquire renew release inspect main)
+foreach(part prelude layouts history marks holds holders queue fair acquire renew release inspect main)
   set(path ${CMAKE_CURRENT_LIST_DIR}/${part}.lua)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

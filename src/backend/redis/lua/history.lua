@@ -11,22 +11,38 @@ local function count(retention, increments)
   end
 end
 
+local function run_of(hold, outcome, ended, status, waited)
+  return {
+    started = hold.since, host = hold.host, command = hold.command, token = hold.token,
+    waited = waited, held = math.max(ended - hold.since, 0), outcome = outcome, status = status,
+    owner = not status and outcome == 'lost' and hold.owner or nil,
+  }
+end
+
 local function remember_run(hold, outcome, ended, status, waited)
   if hold.history == 0 or hold.recorded then
     return
   end
-  local held = math.max(ended - hold.since, 0)
-  call('lpush', key.history, cjson.encode({
-    started = hold.since, host = hold.host, command = hold.command, token = hold.token,
-    waited = waited, held = held, outcome = outcome, status = status,
-  }))
+  local run = run_of(hold, outcome, ended, status, waited)
+  call('lpush', key.history, cjson.encode(run))
   call('ltrim', key.history, 0, k_runs_remembered - 1)
   keep_until(key.history, now + hold.history)
-  local increments = { finished = 1, waited = waited, held = held }
+  local increments = { finished = 1, waited = waited, held = run.held }
   if outcome == 'ran' then
     call('hset', key.state, 'last_success', whole(now))
   elseif outcome ~= 'ended' then
     increments[outcome == 'lost' and 'lost' or 'failed'] = 1
   end
   count(hold.history, increments)
+end
+
+-- Takes back what another has written down as lost, if the caller's grant never had a job.
+local function forget_lost_run()
+  for _, text in ipairs(call('lrange', key.history, 0, -1)) do
+    local run = string.find(text, request.owner, 1, true) and cjson.decode(text)
+    if run and run.owner == request.owner then
+      call('lrem', key.history, 1, text)
+      count(amount('history'), { acquired = -1, finished = -1, lost = -1, held = -run.held })
+    end
+  end
 end

@@ -81,11 +81,14 @@ local function list_holders(kind, sample)
   local holders, shown = {}, {}
   local records = hash_fields(key.holds, sample)
   for i = 2, #records, 2 do
-    local hold = cjson.decode(records[i])
+    local hold = read_hold(records[i])
     if is_intact(hold) then
       holders[#holders + 1] = hold
       shown[hold.field] = true
     end
+  end
+  for _, hold in ipairs(evicted_holds()) do
+    holders[#holders + 1] = hold
   end
   table.sort(holders, function(a, b) return a.since < b.since end)
   local others = {}

@@ -5,10 +5,34 @@ local function is_intact(hold)
   return hold.expires > now and layouts[hold.layout].is_live(hold.field)
 end
 
+-- Once its lease is over a hold is finished, though its minimum may keep the lock.
+local function read_hold(text)
+  local hold = text and cjson.decode(text)
+  if hold and not hold.finished and (hold.leased_until or now) < now then
+    hold.finished, hold.vanished, hold.note = true, true, nil
+  end
+  return hold
+end
+
+local function load_hold(owner)
+  return read_hold(call('hget', key.holds, owner))
+end
+
+-- For a hold that ends without a word from its run.
+local function remember_as_lost(hold)
+  if hold.vanished or not hold.finished then
+    remember_run(hold, 'lost', math.min(now, hold.leased_until or now), nil, 0)
+  end
+end
+
+local function is_running(hold)
+  return hold and not hold.finished and is_intact(hold)
+end
+
 local function all_holds()
   local holds = {}
   for i, text in ipairs(call('hvals', key.holds)) do
-    holds[i] = cjson.decode(text)
+    holds[i] = read_hold(text)
   end
   return holds
 end
@@ -25,7 +49,7 @@ local function new_hold()
     field = request.type == 'write' and request.owner .. ':write' or request.owner,
     host = request.host, pid = amount('pid'), command = request.command,
     ancestors = request.ancestors, history = amount('history'), unguarded = request.unguarded,
-    since = now, expires = now + 1, kept_until = now + amount('min_hold'),
+    several = request.several, since = now, expires = now + 1, kept_until = now + amount('min_hold'),
   }
 end
 
@@ -42,13 +66,22 @@ end
 
 -- Redisson's key decides who holds the lock, so a record that was evicted is made anew.
 local function own_hold()
-  local hold = load_record(key.holds, request.owner)
+  local hold = load_hold(request.owner)
   if hold then
     return hold
   end
   hold = new_hold()
   hold.kept_until = now
-  return is_intact(hold) and not select(2, read_receipt()) and hold or nil
+  if not is_intact(hold) or select(2, read_receipt()) then
+    return nil
+  end
+  -- The field may stay for a nested run, after this one's hold has ended.
+  for _, other in ipairs(all_holds()) do
+    if other.field == hold.field then
+      return nil
+    end
+  end
+  return hold
 end
 
 local function extend_hold(hold)
@@ -63,7 +96,7 @@ end
 local function trim_field(hold)
   local last
   -- Readers share no field, and there can be a great many of them.
-  local records = hold.layout == 'shared' and { load_record(key.holds, hold.owner) or nil }
+  local records = hold.layout == 'shared' and { load_hold(hold.owner) or nil }
   for _, other in ipairs(records or all_holds()) do
     if other.field == hold.field and other.expires > (last or now) then
       last = other.expires
@@ -80,9 +113,7 @@ local function drop_broken_holds()
       kept[#kept + 1] = hold
     else
       call('hdel', key.holds, hold.owner)
-      if not hold.finished then
-        remember_run(hold, 'lost', math.min(now, hold.expires), nil, 0)
-      end
+      remember_as_lost(hold)
       -- Its key was deleted under it, and it has not yet said that its job is gone.
       if not hold.finished and hold.expires > now then
         call('hset', key.state, 'settle_until', whole(now + k_settle))
@@ -90,4 +121,19 @@ local function drop_broken_holds()
     end
   end
   return kept
+end
+
+-- A grant that lapsed before its job could start is no run.
+local function forget_lapsed_grant()
+  local hold = load_hold(request.owner)
+  if is_running(hold) then
+    return
+  elseif hold then
+    call('hdel', key.holds, hold.owner)
+    trim_field(hold)
+    count(hold.history, { acquired = -1 })
+  else
+    forget_lost_run()
+  end
+  call('hdel', key.marks, request.owner)
 end

@@ -19,16 +19,25 @@ end
 
 local function describe_lock(kind)
   local reply = { now = now, holders = list_holders(kind), waiters = list_waiters(), history = {} }
-  reply.permits = kind == 'semaphore' and free_permits() + call('zcard', key.permits)
-  reply.state = call('hgetall', key.state)
+  -- One of ours that nobody holds is about to go.
+  reply.permits = kind == 'semaphore' and (#reply.holders > 0 or not owns_semaphore())
+    and free_permits() + call('zcard', key.permits)
+  reply.state, reply.dedupe_until = call('hgetall', key.state), dedupe_until()
   for i, text in ipairs(request.listing and {} or call('lrange', key.history, 0, -1)) do
     reply.history[i] = cjson.decode(text)
+  end
+  -- Those that no later run has written down yet.
+  reply.vanished = {}
+  for _, hold in ipairs(all_holds()) do
+    if hold.vanished and hold.history > 0 and not hold.recorded then
+      reply.vanished[#reply.vanished + 1] = run_of(hold, 'lost', hold.leased_until, nil, 0)
+    end
   end
   return reply
 end
 
 function operations.inspect()
-  return describe_lock(request.listing and (stored_kind() or 'none') or require_kind())
+  return wanted_markers() or describe_lock(request.listing and (stored_kind() or 'none') or require_kind())
 end
 
 local function is_redisson_owner(holder)
@@ -38,8 +47,10 @@ end
 
 local function delete_foreign_hold(holder)
   if holder.layout == 'shared' then
-    for number = 2, math.min(tonumber(call('hget', key.lock, holder.field)) or 0, 1000) do
-      call('del', read_marker(holder.field, number))
+    for number = 2, marker_count(call('hget', key.lock, holder.field)) do
+      if read_marker(holder.field, number) then
+        call('del', read_marker(holder.field, number))
+      end
     end
   end
   layouts[holder.layout].cut(holder.field)
@@ -49,7 +60,8 @@ local function delete_foreign_hold(holder)
 end
 
 local function revoke_hold(holder)
-  local hold = holder.since and load_record(key.holds, holder.owner)
+  local hold = holder.since and load_hold(holder.owner)
+  call('hdel', key.marks, holder.owner)
   if hold and not hold.finished and not hold.unguarded then
     -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
     hold.revoked, hold.expires, hold.kept_until = true, hold.leased_until + 1, now
@@ -58,9 +70,7 @@ local function revoke_hold(holder)
     save_hold(hold)
     trim_field(hold)
   elseif hold then
-    if not hold.finished then
-      remember_run(hold, 'lost', now, nil, 0)
-    end
+    remember_as_lost(hold)
     call('hdel', key.holds, hold.owner)
     trim_field(hold)
   elseif not is_ours(holder.owner) then
@@ -69,6 +79,10 @@ local function revoke_hold(holder)
 end
 
 function operations.revoke()
+  local wanted = wanted_markers(true)
+  if wanted then
+    return wanted
+  end
   require_primary()
   local before = describe_lock(require_kind())
   for _, holder in ipairs(before.holders) do
@@ -78,6 +92,7 @@ function operations.revoke()
   end
   if not request.owner then
     call('hdel', key.state, 'dedupe_until')
+    call('hdel', key.marks, 'dedupe_until')
   end
   for _, holder in ipairs(before.holders) do
     if holder.owner == (request.owner or holder.owner) then

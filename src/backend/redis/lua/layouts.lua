@@ -40,20 +40,59 @@ end
 
 local k_java_watchdog = 30000
 
-local function read_marker(field, number)
+local function marker_name(field, number)
   return request.tag .. ':' .. field .. ':rwlock_timeout:' .. (number or 1)
 end
 
+local declared
+
+-- Nil unless it is among KEYS, since some servers let a script touch no other key.
+local function read_marker(field, number)
+  if not declared then
+    declared = {}
+    for _, name in ipairs(KEYS) do
+      declared[name] = name
+    end
+  end
+  return declared[marker_name(field, number)]
+end
+
+local function marker_count(count)
+  return math.min(tonumber(count) or 0, 1000)
+end
+
+-- The markers that the client should declare: those of readers without a record, or of all.
+local function wanted_markers(of_all)
+  local names = {}
+  local fields = not request.declared and try('hget', key.lock, 'mode') == 'read'
+    and call('hgetall', key.lock) or {}
+  for i = 1, #fields, 2 do
+    if #names < 1000 and (of_all or call('hexists', key.holds, fields[i]) == 0) then
+      for number = 1, marker_count(fields[i + 1]) do
+        names[#names + 1] = not read_marker(fields[i], number) and marker_name(fields[i], number) or nil
+      end
+    end
+  end
+  return #names > 0 and { declare = names }
+end
+
+-- Nil if that cannot be told.
 local function read_lease_left(field, count)
   local left = 0
-  for number = 1, math.min(tonumber(count) or 0, 1000) do
-    left = math.max(left, call('pttl', read_marker(field, number)))
+  for number = 1, marker_count(count) do
+    local marker = read_marker(field, number)
+    if not marker then
+      local hold = load_record(key.holds, field)
+      return hold and math.max(hold.expires - now, 0) or nil
+    end
+    left = math.max(left, call('pttl', marker))
   end
   return left
 end
 
 function layouts.shared.is_live(field)
-  return has_field(field) and call('exists', read_marker(field)) == 1
+  local marker = read_marker(field)
+  return has_field(field) and (not marker or call('exists', marker) == 1)
 end
 
 function layouts.shared.add(field)
@@ -67,14 +106,17 @@ function layouts.shared.extend(field, time)
 end
 
 function layouts.shared.cut(field, time)
-  expire_at(read_marker(field), time or 1)
+  if read_marker(field) then
+    expire_at(read_marker(field), time or 1)
+  end
   if not has_field(field) then
     return
   end
   local longest = 0
   local fields = call('hgetall', key.lock)
   for i = 1, #fields, 2 do
-    local left = read_lease_left(fields[i], fields[i + 1])
+    local left = fields[i] == field and (time or now) - now
+      or read_lease_left(fields[i], fields[i + 1]) or call('pttl', key.lock)
     if left == 0 and is_ours(fields[i]) then
       call('hdel', key.lock, fields[i])
     elseif left == 0 and fields[i] ~= 'mode' and fields[i] ~= field then

@@ -1,7 +1,7 @@
 -- The files of this folder are joined into one script, in the order that embed.cmake gives.
 -- ARGV is a list of names and values; the reply has the same form.
 
--- In the order of Keys::all().
+-- In the order of Keys::all(). Readers' markers follow.
 local key = {
   lock = KEYS[1],
   holds = KEYS[2],
@@ -16,6 +16,7 @@ local key = {
   fair_deadlines = KEYS[11],
   counter = KEYS[12],
   permits = KEYS[13],
+  marks = KEYS[14],
 }
 
 local request = {}
@@ -84,20 +85,17 @@ local function info(section)
 end
 
 -- A plain search, because a pattern tried at every byte is slow.
-local function info_number(section, label)
-  local _, last = string.find(info(section), label, 1, true)
-  return last and tonumber(string.match(info(section), '^%d+', last + 1))
+local function info_says(section, text)
+  return string.find(info(section), text, 1, true) ~= nil
 end
 
-local function in_cluster()
-  if request.cluster then
-    return request.cluster == '1'
-  end
-  return string.find(info('server'), '_mode:cluster', 1, true) ~= nil
+local function server_mode()
+  return request.mode or info('server') == '' and 'unknown'
+    or info_says('server', '_mode:cluster') and 'cluster' or 'standalone'
 end
 
 -- Java listens on sharded channels in a cluster. A denied publish must not fail the script.
 local function publish(channel, message)
   local heard = tonumber(try('publish', channel, message)) or 1
-  return heard + (in_cluster() and tonumber(try('spublish', channel, message)) or 0) > 0
+  return heard + (server_mode() == 'cluster' and tonumber(try('spublish', channel, message)) or 0) > 0
 end

@@ -4,6 +4,7 @@ local function drop_descendants(hold)
     if other.host == hold.host and not other.finished
         and string.find(other.ancestors or '', hold.owner, 1, true) then
       call('hdel', key.holds, other.owner)
+      call('hdel', key.marks, other.owner)
       trim_field(other)
     end
   end
@@ -15,20 +16,19 @@ local function take_result(hold, held)
   remember_run(hold, finished and not held and 'lost' or outcome, now,
     outcome ~= 'ended' and amount('status') or nil, amount('waited'))
   if held and outcome == 'ran' and request.dedupe and not hold.recorded then
-    call('hset', key.state, 'dedupe_until', whole(now + amount('dedupe')))
-    keep_until(key.state, now + amount('dedupe'))
+    set_dedupe_mark(now + amount('dedupe'))
   end
 end
 
 function operations.record()
   require_primary()
   local hold = own_hold()
-  if hold and is_intact(hold) and not hold.revoked then
+  if is_running(hold) and not hold.revoked then
     take_result(hold, true)
     hold.recorded, hold.note = true, request.note
     save_hold(hold)
   end
-  return standing(hold, {})
+  return standing(hold, with_due_time({}))
 end
 
 local function end_hold(hold, held)
@@ -49,19 +49,44 @@ local function end_hold(hold, held)
   trim_field(hold)
 end
 
+-- Its minimum hold stays, as if the run had never come back.
+local function end_vanished_hold(hold)
+  hold.recorded = hold.recorded or request.recorded
+  remember_as_lost(hold)
+  hold.vanished = nil
+  if is_intact(hold) then
+    save_hold(hold)
+  else
+    call('hdel', key.holds, hold.owner)
+  end
+  trim_field(hold)
+end
+
 function operations.release()
+  local wanted = wanted_markers()
+  if wanted then
+    return wanted
+  end
   require_primary()
   local hold = own_hold()
-  local ends, held = hold and not hold.finished, nil
-  if ends then
+  local ends, held = hold and (hold.vanished or not hold.finished), nil
+  if ends and not hold.vanished then
     held = is_intact(hold) and not hold.revoked
     end_hold(hold, held)
-  else
+  elseif request.outcome == 'cancelled' and (ends or not hold) then
+    forget_lapsed_grant()
+  elseif ends then
+    end_vanished_hold(hold)
+  end
+  if not ends then
     held = select(2, read_receipt()) == request.caller
+  end
+  if not request.used_turn and not (hold and hold.finished) then
+    call('hdel', key.marks, request.owner)
   end
   if leave_queue(load_record(key.waiters, request.owner)) or ends then
     wake_next()
   end
   write_receipt(held and request.caller or '')
-  return { held = held }
+  return with_due_time({ held = held })
 end

@@ -7,7 +7,7 @@ end
 -- The run around a revoked one stops both in good order, by its own settings.
 local function is_stopped_from_outside(hold)
   for owner in string.gmatch(hold.revoked_now and '' or hold.ancestors or '', '[^,]+') do
-    local outer = load_record(key.holds, owner)
+    local outer = load_hold(owner)
     if outer and outer.revoked and outer.host == hold.host and outer.expires > now then
       return true
     end
@@ -16,7 +16,7 @@ end
 
 -- It ends with reads of Redisson's keys, because a read is what arms client tracking.
 local function standing(hold, reply)
-  if not hold or not is_intact(hold) then
+  if not is_running(hold) then
     require_primary()
     reply.standing = 'lost'
   elseif hold.revoked and not is_stopped_from_outside(hold) then
@@ -31,8 +31,8 @@ end
 function operations.renew()
   require_primary()
   local hold = own_hold()
-  local reply = describe_server({})
-  if hold and is_intact(hold) then
+  local reply = describe_server({}, {})
+  if is_running(hold) then
     extend_hold(hold)
   end
   return standing(hold, reply)
@@ -42,7 +42,7 @@ function operations.check()
   local hold = own_hold()
   -- A Java reader's renewal sets the lock's expiry, and before 4.4 every reader's, to its own lease.
   -- The slack keeps the script's own run time from looking like that.
-  if hold and hold.layout == 'shared' and is_intact(hold) then
+  if is_running(hold) and hold.layout == 'shared' then
     layouts.shared.extend(hold.field, hold.expires - 20)
   end
   return standing(hold, { sharers = call('hlen', key.holds) })

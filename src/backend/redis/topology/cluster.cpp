@@ -1,3 +1,4 @@
+#include "backend/redis/client/errors.hpp"
 #include "backend/redis/topology/topology.hpp"
 
 #include <map>
@@ -26,6 +27,7 @@ struct Node {
 // The cluster as one node sees it.
 struct View {
   std::vector<Node> nodes;
+  std::string refusal; // why there are none
 
   const Node* find(const std::string& id) const {
     const auto node = std::ranges::find(nodes, id, &Node::id);
@@ -49,7 +51,7 @@ View ask(Connection& connection, const Deadline& deadline) {
       connection.pipeline({{"CLUSTER", "NODES"}, {"TIME"}}, deadline, k_large_reply);
   const Duration time = std::chrono::seconds(replies[1].at(0).number().value_or(0)) +
                         Duration(replies[1].at(1).number().value_or(0) / 1000);
-  View view;
+  View view{.refusal = replies[0].is_error() ? replies[0].text : ""};
   for (const std::string_view line :
        split(replies[0].is_error() ? "" : std::string_view(replies[0].text), '\n')) {
     const auto words = split(trim(line), ' ');
@@ -87,8 +89,7 @@ public:
       try {
         const Deadline share = deadline.share(servers.size() - i);
         Connection connection = m_dialer.dial(servers[i], m_settings.login, share);
-        found_cluster(connection, share);
-        return has_arbiter() ? voters() : Addresses{servers[i]};
+        return primaries_behind(connection, share);
       } catch (const Error& error) {
         if (!error.is_outage() || i + 1 == servers.size()) {
           throw;
@@ -117,6 +118,17 @@ public:
 
   bool has_arbiter() const override { return !m_view.nodes.empty(); }
 
+  // A node is pinged at half the time-out at the latest, and then has all of it to answer.
+  Failover failover(const Deadline& deadline) override {
+    constexpr std::string_view k_setting = "cluster-node-timeout";
+    const auto timeout = m_dialer.dial(m_servers.front(), m_settings.login, deadline)
+                             .call({"CONFIG", "GET", k_setting}, deadline)
+                             .at(1)
+                             .number();
+    return {timeout ? std::optional(Duration(*timeout) * 3 / 2 + k_election) : std::nullopt,
+            k_setting};
+  }
+
   size_t known_replicas(const net::Address& primary) const override {
     return static_cast<size_t>(std::ranges::count(m_view.nodes, id_of(primary), &Node::primary_id));
   }
@@ -143,6 +155,19 @@ public:
   }
 
 private:
+  Addresses primaries_behind(Connection& connection, const Deadline& deadline) {
+    // Only a cluster minds keys of two slots, and this needs no right that a run does not.
+    const std::string& prefix = m_settings.prefix;
+    if (!connection.call({"EXISTS", prefix + "a", prefix + "b"}, deadline).is_error()) {
+      return {connection.address()};
+    }
+    found_cluster(connection, deadline);
+    if (!has_arbiter() && !cut(m_view.refusal, "cluster support disabled").after) {
+      throw reply_error(connection.address(), m_view.refusal);
+    }
+    return has_arbiter() ? voters() : Addresses{connection.address()};
+  }
+
   Addresses voters() const {
     Addresses addresses;
     for (const Node& node : m_view.nodes) {
@@ -154,8 +179,11 @@ private:
   }
 
   std::string id_of(const net::Address& address) const {
-    const auto known = m_ids.find(address);
-    return known != m_ids.end() ? known->second : "";
+    if (const auto known = m_ids.find(address); known != m_ids.end()) {
+      return known->second;
+    }
+    const auto node = std::ranges::find(m_view.nodes, address, &Node::address);
+    return node != m_view.nodes.end() ? node->id : "";
   }
 
   const Settings& m_settings;

@@ -71,6 +71,11 @@ public:
   }
 
   bool has_arbiter() const override { return true; }
+  Failover failover(const Deadline& deadline) override {
+    primaries(deadline);
+    return {m_down_after + k_election, "down-after-milliseconds"};
+  }
+
   size_t known_replicas(const net::Address& /*primary*/) const override { return m_replicas; }
 
   bool confirms(const net::Address& primary, const std::set<net::Address>& covered,
@@ -102,12 +107,14 @@ private:
                                                deadline);
     if (replies[0].text.starts_with("NOAUTH")) {
       // Sentinels often share the servers' login.
-      if (m_login.password || !m_settings.login.password) {
+      if (m_login.password || m_login.user ||
+          !(m_settings.login.password || m_settings.login.user_may_be_password)) {
         throw Error(Fault::denied, cat("the Sentinel at ", sentinel.text(),
                                        " requires a password; "
                                        "give it with --sentinel-password-file"));
       }
-      m_login = {m_settings.login.user, m_settings.login.password};
+      m_login = m_settings.login;
+      m_login.database = 0;
       return ask(sentinel, deadline);
     }
     if (!replies[0]) {
@@ -123,6 +130,7 @@ private:
               std::move(replies[1]),
               std::move(replies[2]),
               std::move(replies[3])};
+    m_down_after = Duration(view.master["down-after-milliseconds"].number().value_or(0));
     m_replicas = view.replicas.items.size();
     m_electorate = std::max(m_electorate, view.peers.items.size() + 1);
     for (const Reply& peer : view.peers.items) {
@@ -136,6 +144,7 @@ private:
   Addresses m_sentinels;
   Login m_login;
   std::optional<net::Address> m_primary;
+  Duration m_down_after{};
   size_t m_replicas = 0;
   size_t m_electorate = 1;
 };

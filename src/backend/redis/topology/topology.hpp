@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/redis/client/connection.hpp"
+#include "backend/redis/client/dialer.hpp"
 
 #include <set>
 
@@ -15,6 +15,7 @@ public:
 
   // The servers to ask about a key, the likeliest first.
   virtual Addresses candidates(const std::string& key, const Deadline& deadline) = 0;
+  // All of them, or it throws.
   virtual Addresses primaries(const Deadline& deadline) = 0;
 
   virtual void redirected(const std::string& /*key*/, const net::Address& /*to*/) {}
@@ -25,6 +26,13 @@ public:
 
   // Whether something promotes replicas by itself, and can be asked about it.
   virtual bool has_arbiter() const = 0;
+
+  // How long a dead primary may go unreplaced, if the arbiters tell, and the setting for that.
+  struct Failover {
+    std::optional<Duration> takes;
+    std::string_view setting;
+  };
+  virtual Failover failover(const Deadline& deadline) = 0;
 
   // Dead ones included.
   virtual size_t known_replicas(const net::Address& primary) const = 0;
@@ -37,6 +45,8 @@ public:
 
 // A primary silent for longer may be about to be replaced.
 constexpr Duration k_primary_silence = 2s;
+// From when a primary is taken for dead until another serves.
+constexpr Duration k_election = 2s;
 // Sentinel promotes no replica that has been silent for longer.
 constexpr Duration k_replica_silence = 5s;
 

@@ -1,0 +1,29 @@
+#include "backend/queue/gate.hpp"
+
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "lock/retry.hpp"
+#include "os/local_socket.hpp"
+
+namespace dlock::queue {
+
+os::Fd pass_gate(const std::string& server, const std::string& key, const Deadline& deadline) try {
+  constexpr int k_places = 3;
+  constexpr Duration k_longest_wait = 20s;
+  const std::string name = cat("dlock-gate-", std::hash<std::string>()(server + key), "-");
+  const Deadline until = deadline.within(jittered(k_longest_wait));
+  for (Duration pause = 4ms; !until.passed(); pause = std::min<Duration>(pause * 2, 200ms)) {
+    for (int place = 0; place < k_places; ++place) {
+      if (os::Fd taken = os::bind_local_name(cat(name, place))) {
+        return taken;
+      }
+    }
+    os::sleep_until(until.within(jittered(pause)));
+  }
+  return {};
+} catch (const Error& error) {
+  log::detail(error.what());
+  return {};
+}
+
+} // namespace dlock::queue
