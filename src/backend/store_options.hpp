@@ -33,7 +33,7 @@ struct StoreOptions {
 inline Finding unverified_tls() {
   return {Finding::Level::warning, "tls",
           "the server is not verified, so an impostor could get the password and grant any lock",
-          "give --tls-ca, which takes the server's own certificate too"};
+          "give --tls-ca, and nothing that turns verifying off"};
 }
 
 // Another URL is no cure for an outage: it would split the lock.

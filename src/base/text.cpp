@@ -72,7 +72,9 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view k_blanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(k_blanks);
+  constexpr std::string_view k_byte_order_mark = "\xEF\xBB\xBF";
+  const size_t first = text.find_first_not_of(
+      k_blanks, text.starts_with(k_byte_order_mark) ? k_byte_order_mark.size() : 0);
   if (first == std::string_view::npos) {
     return {};
   }

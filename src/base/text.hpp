@@ -28,6 +28,7 @@ std::string cat(const Parts&... parts) {
 
 std::string join(const Strings& parts, std::string_view separator);
 std::vector<std::string_view> split(std::string_view text, char separator);
+// Also drops the byte-order mark that a value keeps from its file.
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 std::string to_hex(std::string_view bytes);

@@ -3,6 +3,7 @@
 #include "cli/options/choices.hpp"
 #include "cli/output/report.hpp"
 #include "cli/output/wait_display.hpp"
+#include "cli/scheduling.hpp"
 #include "net/url.hpp"
 #include "os/host.hpp"
 #include "os/signals.hpp"
@@ -124,6 +125,8 @@ Strings shell_command(const std::string& text, std::span<const std::string> argu
 Locking::Locking(const Settings& settings, const naming::Job& job)
     : busy_code(settings.integer("busy-exit-code", 0, 255).value_or(k_exit_busy)) {
   plan.claims = read_claims(settings, job);
+  history = plan.claims.front().history;
+  read_tick(settings, plan.claims.front());
   const bool waits_for_twin = plan.claims.front().dedupe > 0ms && !settings.has("wait");
   strategy = &settings.choice("strategy", k_strategies,
                               waits_for_twin ? "keep-trying" : "fail-after-retry-timeout");
@@ -169,6 +172,13 @@ std::string Locking::describe() const {
   }
   const Claim& claim = plan.claims.front();
   line("store", url);
+  if (const auto& tick = claim.tick) {
+    line("schedule", tick->schedule.expression);
+    line("tz", tick->schedule.zone_label());
+    line("tick", tick->text);
+    line("next tick", tick->next_text);
+    line("attempts", cat(tick->attempts));
+  }
   line("type", cat(claim.type.name, claim.permits > 0 ? cat(", ", claim.permits, " permits") : ""));
   line("strategy", std::string(strategy->name));
   line("wait", plan.wait ? format_duration(*plan.wait) : "without limit");
@@ -177,7 +187,7 @@ std::string Locking::describe() const {
   line("stop-signal", os::signal_name(plan.rules.stop_signal));
   line("on-lost", word_for(k_on_lost, plan.rules.on_lost));
   line("leftovers", word_for(k_leftovers, plan.rules.leftovers));
-  line("history", format_duration(claim.history));
+  line("history", format_duration(history));
   optional_line("min-hold", claim.min_hold);
   optional_line("dedupe", claim.dedupe);
   optional_line("stale-after", plan.stale_after);

@@ -20,6 +20,7 @@ struct Locking {
   Plan plan;
   std::string url; // without secrets
   const Strategy* strategy = nullptr;
+  Duration history{}; // as it was given
   int busy_code = 0;
 };
 

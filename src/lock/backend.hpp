@@ -25,15 +25,28 @@ struct Busy {
   StoreTime time;
   std::optional<Party> holder; // the oldest; none if the lock is on its way to an earlier waiter
   int64_t holders = 0;
-  int64_t place = 0; // in the queue, from 1
+  int64_t place = 0;         // in the queue, from 1
+  bool has_own_tick = false; // a run has started for the claim's tick, which has attempts left
+
+  // A lock that is on its way to someone may be on its way to a run of the same tick.
+  bool calls_for_standby() const { return has_own_tick || !holder; }
 };
 
+// By the dedupe mark, or because the tick has had its runs.
 struct Deduplicated {};
 
 using Attempt = std::variant<Grant, Busy, Deduplicated>;
 
 // What a claim does when the lock is busy.
-enum class IfBusy { queue, give_up };
+enum class IfBusy {
+  queue,
+  stand_by, // queue if the answer calls for that, and else give up
+  give_up,
+};
+
+inline bool stays_in_queue(IfBusy if_busy, const Busy& busy) {
+  return if_busy == IfBusy::queue || (if_busy == IfBusy::stand_by && busy.calls_for_standby());
+}
 
 enum class Standing { held, revoked, lost };
 
@@ -62,13 +75,23 @@ struct Finding {
 
 // Which keys a listing is about, and how much it needs to know of them.
 struct ListQuery {
-  enum class Interest { holders, counters };
+  enum class Interest { holders, counters, schedules, runs };
   Interest interest = Interest::holders;
   std::string prefix;
   std::function<bool(const std::string& key)> wanted;
 
   bool covers(const LockState& state) const {
-    return interest == Interest::holders ? !state.holders.empty() : state.counters != Counters();
+    switch (interest) {
+    case Interest::holders:
+      return !state.holders.empty();
+    case Interest::counters:
+      return state.counters != Counters() || state.tick_mark;
+    case Interest::schedules:
+      return state.tick_mark.has_value();
+    case Interest::runs:
+      break;
+    }
+    return !state.history.empty();
   }
 };
 
@@ -117,11 +140,13 @@ public:
 
   virtual LockState inspect(const std::string& key, const Deadline& deadline) = 0;
 
-  // `patience` bounds each request, not the whole listing.
+  // Past runs are there if they are the interest, or the name has a schedule. `patience` bounds
+  // each request, not the whole listing.
   virtual std::vector<LockState> list(const ListQuery& query, Duration patience) = 0;
 
-  // Tells dlock holders to stop, deletes holds that no dlock guards, and clears minimum holds and
-  // the dedupe mark. Given an owner, it touches only that hold. Returns the state before that.
+  // Tells dlock holders to stop, deletes holds that no dlock guards, and clears minimum holds,
+  // the dedupe mark and what is known of the last tick. Given an owner, it touches only that hold.
+  // Returns the state before that.
   virtual LockState revoke(const std::string& key, const std::string& owner,
                            const Revocation& revocation, const Deadline& deadline) = 0;
 

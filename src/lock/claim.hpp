@@ -3,6 +3,7 @@
 #include "base/duration.hpp"
 #include "base/text.hpp"
 #include "lock/lock_type.hpp"
+#include "lock/tick.hpp"
 
 namespace dlock {
 
@@ -25,12 +26,15 @@ struct Claim {
   Duration history{};
   bool has_process = true; // if not, nothing but its lease can end the hold
   bool is_one_of_several = false;
+  std::optional<Tick> tick; // of a run's claims, only the first has it
 
   // For the operator's eyes only.
   std::string host;
   int pid = 0;
   std::string command;
   std::string note;
+
+  bool relies_on_marks() const { return dedupe > 0ms || min_hold > 0ms || tick; }
 };
 
 // "dlock-" and 32 random hex digits.

@@ -18,29 +18,33 @@ LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration ti
 }
 
 std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
+  m_waiter = waiter;
+  m_strategys_limit = waiter.until;
+  const std::unique_ptr<WaitListener, void (*)(WaitListener*)> end_display(
+      &m_waiter.on_wait, [](WaitListener* listener) { *listener = nullptr; });
   try {
     Instant slow_until = k_never;
     // Taking a lock again renews it, or waits for it anew if it has lapsed meanwhile.
     while (true) {
-      if (auto refusal = take_all(waiter)) {
-        withdraw(entries(), time_left(waiter));
+      if (auto refusal = take_all()) {
+        withdraw(entries(), time_left());
         return refusal;
       }
-      if (!settle(waiter)) {
+      if (!settle()) {
         if (std::ranges::all_of(m_entries, &Entry::is_fresh)) {
           return std::nullopt;
         }
-        if (now() >= std::max(slow_until, waiter.until)) {
+        if (now() >= std::max(slow_until, m_waiter.until)) {
           throw too_slow();
         }
         slow_until = std::min(slow_until, now() + m_timeout);
       }
     }
   } catch (const Interrupted&) {
-    withdraw(entries(), std::min<Duration>(time_left(waiter), 1s));
+    withdraw(entries(), std::min<Duration>(time_left(), 1s));
     throw;
   } catch (...) {
-    withdraw(entries(), std::min(time_left(waiter), time_to_withdraw()));
+    withdraw(entries(), std::min(time_left(), time_to_withdraw()));
     throw;
   }
 }
@@ -48,7 +52,7 @@ std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
 // Waits without limit for one lock only, holding no other, so no order of names can deadlock. If
 // the others have been taken meanwhile, steady traffic would starve the set, so it then stands in
 // all their queues, and keeps what it gets, for a few times as long as a turn has taken to come.
-std::optional<Refusal> LockSet::take_all(const Waiter& waiter) {
+std::optional<Refusal> LockSet::take_all() {
   Entries all = entries();
   for (Entry* entry : all) {
     entry->due = Instant::min();
@@ -57,16 +61,18 @@ std::optional<Refusal> LockSet::take_all(const Waiter& waiter) {
       all, {}, [](const Entry* entry) -> auto& { return entry->hold.claim.key; });
   Duration patience = 0ms;
   Duration last_wait = 0ms;
-  Entry* refused = take(all, now(), waiter);
+  // A run that is not needed must learn so before it waits for any other name.
+  Entry* refused = m_entries.front().hold.claim.tick ? take({&m_entries.front()}, now()) : nullptr;
+  refused = refused != nullptr ? refused : take(all, now());
   while (refused != nullptr && refused->in_store) {
     Entries others = all;
     std::erase(others, refused);
-    give_back(others, waiter);
+    give_back(others);
     const Instant start = now();
-    if (refused = take({refused}, k_never, waiter); refused == nullptr) {
+    if (refused = take({refused}, k_never); refused == nullptr) {
       patience = std::clamp(patience * 2 + 10ms, 4 * last_wait, k_longest_duration);
       last_wait = std::min(time_since(start), k_longest_duration / 4);
-      refused = take(all, now() + jittered(patience), waiter);
+      refused = take(all, now() + jittered(patience));
     }
   }
   return refused != nullptr ? std::optional(Refusal{refused->hold.claim.key, refused->busy})
@@ -75,50 +81,51 @@ std::optional<Refusal> LockSet::take_all(const Waiter& waiter) {
 
 // Returns an entry that is not held, if there is one. Unless the waiter's own time is up, that one
 // is still in the queue.
-LockSet::Entry* LockSet::take(const Entries& entries, Instant until, const Waiter& waiter) {
+LockSet::Entry* LockSet::take(const Entries& entries, Instant until) {
   while (true) {
     Entries wanted;
     for (Entry* entry : entries) {
-      if ((now() >= entry->due && !attempt(*entry, waiter)) || (entry->busy && now() >= until)) {
+      if ((now() >= entry->due && !attempt(*entry)) || (entry->busy && now() >= until)) {
         return entry;
       }
       wanted.push_back(entry);
       // Another set may be waiting for a later name, so behind one the names go in order.
       if (entry->busy && entry->busy->holder && entry->busy->holder->is_one_of_several) {
-        give_back({entries.begin() + std::ssize(wanted), entries.end()}, waiter);
+        give_back({entries.begin() + std::ssize(wanted), entries.end()});
         break;
       }
     }
     if (std::ranges::none_of(wanted, [](const Entry* entry) { return entry->busy.has_value(); })) {
       return nullptr;
     }
-    await_change(wanted, std::min(until, waiter.until), waiter);
+    await_change(wanted, std::min(until, m_waiter.until));
   }
 }
 
 // It does not go on after a failure, because some stores keep a lock for as long as its holder
 // lives.
-void LockSet::give_back(const Entries& entries, const Waiter& waiter) {
-  for (Retries retries; const auto failure = withdraw(entries, time_left(waiter));) {
+void LockSet::give_back(const Entries& entries) {
+  for (Retries retries; const auto failure = withdraw(entries, time_left());) {
     retries.pause_or_throw(*failure,
-                           {failure->is_outage() ? waiter.until : now(), waiter.interrupter});
+                           {failure->is_outage() ? m_waiter.until : now(), m_waiter.interrupter});
   }
 }
 
-void LockSet::await_change(const Entries& entries, Instant until, const Waiter& waiter) {
-  Deadline deadline{until, waiter.interrupter};
+void LockSet::await_change(const Entries& entries, Instant until) {
+  Deadline deadline{until, m_waiter.interrupter};
   std::vector<Claim> missing;
   for (const Entry* entry : entries) {
     deadline = deadline.no_later_than(entry->due);
     if (entry->busy) {
-      if (missing.empty() && waiter.on_wait) {
-        deadline = deadline.within(waiter.on_wait(entry->hold.claim, *entry->busy));
+      if (missing.empty() && m_waiter.on_wait) {
+        deadline = deadline.within(m_waiter.on_wait(entry->hold.claim, *entry->busy));
       }
       missing.push_back(entry->hold.claim);
     }
   }
   const Strings keys = m_backend.await_change(missing, deadline);
   for (Entry* entry : entries) {
+    entry->has_waited = !entry->busy;
     if (entry->busy && (keys.empty() || std::ranges::count(keys, entry->hold.claim.key) > 0)) {
       entry->due = now();
     }
@@ -126,23 +133,24 @@ void LockSet::await_change(const Entries& entries, Instant until, const Waiter& 
 }
 
 // One answer from the store. Returns whether the claim now holds or waits.
-bool LockSet::attempt(Entry& entry, const Waiter& waiter) {
-  m_backend.await_room(entry.hold.claim, {waiter.until, waiter.interrupter});
+bool LockSet::attempt(Entry& entry) {
+  m_backend.await_room(entry.hold.claim, {m_waiter.until, m_waiter.interrupter});
   const Instant start = now();
   const Duration patience = (m_timeout - m_timeout / 10) / 2;
   entry.in_store = true;
   for (Retries retries;;) {
     Lease& lease = entry.hold.lease;
     lease.sent = now();
-    const IfBusy if_busy = now() < waiter.until ? IfBusy::queue : IfBusy::give_up;
-    const Deadline bound{last_moment(waiter), waiter.interrupter};
+    const IfBusy choice = if_busy(entry.hold.claim);
+    const Deadline bound{last_moment(), m_waiter.interrupter};
     if (m_has_answered && now() + entry.round_trip >= bound.at) {
       throw too_slow();
     }
     try {
       const Attempt result =
-          m_backend.try_acquire(entry.hold.claim, if_busy, bound.within(patience));
+          m_backend.try_acquire(entry.hold.claim, choice, bound.within(patience));
       m_is_reached = m_has_answered = true;
+      entry.has_waited = false;
       entry.round_trip = time_since(lease.sent);
       const auto* grant = std::get_if<Grant>(&result);
       const auto* busy = std::get_if<Busy>(&result);
@@ -152,34 +160,57 @@ bool LockSet::attempt(Entry& entry, const Waiter& waiter) {
       }
       entry.busy = busy != nullptr ? std::optional(*busy) : std::nullopt;
       entry.due = grant != nullptr ? std::max(lease.renew_at(), now() + lease.length / 6) : k_never;
-      return entry.in_store = grant != nullptr || (busy != nullptr && if_busy == IfBusy::queue);
+      entry.in_store = grant != nullptr || (busy != nullptr && stays_in_queue(choice, *busy));
+      follow_tick(entry);
+      return entry.in_store;
     } catch (const Error& error) {
       // The store had less than its usual time, so its silence shows no outage.
       if (m_has_answered && error.is_outage() && bound.passed() && bound.at < start + patience) {
         throw too_slow();
       }
       m_is_reached = m_is_reached || error.fault() == Fault::not_ready;
-      retries.pause_or_throw(error, bound.no_later_than(retry_limit(error, start, waiter)));
+      retries.pause_or_throw(error, bound.no_later_than(retry_limit(error, start)));
     }
   }
 }
 
-Instant LockSet::retry_limit(const Error& error, Instant start, const Waiter& waiter) const {
+IfBusy LockSet::if_busy(const Claim& claim) const {
+  if (now() < m_waiter.until) {
+    return IfBusy::queue;
+  }
+  return claim.tick && now() < claim.tick->ends ? IfBusy::stand_by : IfBusy::give_up;
+}
+
+// The strategy is for a lock that others have. For a run of its own tick, a run stands by.
+void LockSet::follow_tick(const Entry& entry) {
+  const std::optional<Tick>& tick = entry.hold.claim.tick;
+  if (!tick) {
+    return;
+  }
+  if (entry.busy && entry.busy->calls_for_standby()) {
+    m_waiter.until =
+        entry.busy->has_own_tick ? tick->ends : std::max(tick->ends, m_strategys_limit);
+  } else if (m_waiter.until != m_strategys_limit) {
+    m_waiter.until = m_strategys_limit = std::max(m_strategys_limit, now());
+  }
+}
+
+Instant LockSet::retry_limit(const Error& error, Instant start) const {
   const Instant timeout = start + m_timeout - m_timeout / 10;
   if (!error.is_outage()) {
     // A new password seldom reaches the file and the server at the same moment.
     return m_has_answered && error.fault() == Fault::denied ? timeout : start;
   }
   if (m_is_reached) {
-    return std::max(timeout, waiter.until);
+    return std::max(timeout, m_waiter.until);
   }
   // A request that went unanswered is always repeated, because it may have been granted.
-  const bool is_patient = error.passes_soon() || waiter.first_contact > 0ms;
-  return is_patient ? std::max(timeout, start + waiter.first_contact - m_timeout / 10) : start;
+  const bool is_patient = error.passes_soon() || m_waiter.first_contact > 0ms;
+  return is_patient ? std::max(timeout, start + m_waiter.first_contact - m_timeout / 10) : start;
 }
 
 // Returns whether it had to wait.
-bool LockSet::settle(const Waiter& waiter) {
+bool LockSet::settle() {
   Duration longest = 0ms;
   for (Entry& entry : m_entries) {
     if (std::exchange(entry.settled_token, entry.hold.grant.token) != entry.hold.grant.token) {
@@ -190,24 +221,24 @@ bool LockSet::settle(const Waiter& waiter) {
     return false;
   }
   const std::string need = cat("a possible earlier holder ", format_duration(longest), " to stop");
-  if (now() + longest >= last_moment(waiter)) {
+  if (now() + longest >= last_moment()) {
     throw std::ranges::all_of(m_entries, &Entry::is_fresh)
         ? Error(Fault::transient,
                 cat("no time is left to give ", need, "; raise --connect-timeout"))
         : too_slow();
   }
   log::detail("giving " + need);
-  os::sleep_until({now() + longest, waiter.interrupter});
+  os::sleep_until({now() + longest, m_waiter.interrupter});
   return true;
 }
 
 // For an answer to come, so that there is still time to withdraw.
-Instant LockSet::last_moment(const Waiter& waiter) const {
-  return waiter.until == k_never ? k_never : waiter.until + m_timeout - time_to_withdraw();
+Instant LockSet::last_moment() const {
+  return m_waiter.until == k_never ? k_never : m_waiter.until + m_timeout - time_to_withdraw();
 }
 
-Duration LockSet::time_left(const Waiter& waiter) const {
-  return std::min(time_until(waiter.until), 0ms) + m_timeout;
+Duration LockSet::time_left() const {
+  return std::min(time_until(m_waiter.until), 0ms) + m_timeout;
 }
 
 Duration LockSet::time_to_withdraw() const {

@@ -35,8 +35,11 @@ public:
   LockSet(Backend& backend, const std::vector<Claim>& claims, Duration timeout);
 
   // Returns nothing once all are held, on leases fresh enough to start a job. Leaves nothing
-  // behind in the store when it refuses or throws. Ends within the timeout of the waiter's limit.
+  // behind in the store when it refuses or throws. Ends within the timeout of the waiter's limit,
+  // unless it stands by for its tick.
   std::optional<Refusal> acquire(const Waiter& waiter);
+
+  bool has_reached_store() const { return m_is_reached; }
 
   // In the order of the claims.
   std::vector<Hold> holds() const;
@@ -54,30 +57,35 @@ private:
     std::optional<Busy> busy;     // the last answer, unless that was a grant
     Instant due = Instant::min(); // for its next attempt
     Duration round_trip{};
+    bool has_waited = false; // for other names, which must not count as the job's time
     int64_t settled_token = 0;
 
-    bool is_fresh() const { return now() < hold.lease.start_by(); }
+    bool is_fresh() const { return !has_waited && now() < hold.lease.start_by(); }
   };
   using Entries = std::vector<Entry*>;
 
-  std::optional<Refusal> take_all(const Waiter& waiter);
-  Entry* take(const Entries& entries, Instant until, const Waiter& waiter);
-  void await_change(const Entries& entries, Instant until, const Waiter& waiter);
-  bool attempt(Entry& entry, const Waiter& waiter);
-  Instant retry_limit(const Error& error, Instant start, const Waiter& waiter) const;
-  bool settle(const Waiter& waiter);
-  Instant last_moment(const Waiter& waiter) const;
-  Duration time_left(const Waiter& waiter) const;
+  std::optional<Refusal> take_all();
+  Entry* take(const Entries& entries, Instant until);
+  void await_change(const Entries& entries, Instant until);
+  bool attempt(Entry& entry);
+  Instant retry_limit(const Error& error, Instant start) const;
+  IfBusy if_busy(const Claim& claim) const;
+  void follow_tick(const Entry& entry);
+  bool settle();
+  Instant last_moment() const;
+  Duration time_left() const;
   Duration time_to_withdraw() const;
   Error too_slow() const;
   bool release(Entry& entry, const ReleaseReport& report, Duration patience);
   std::optional<Error> withdraw(const Entries& entries, Duration patience);
-  void give_back(const Entries& entries, const Waiter& waiter);
+  void give_back(const Entries& entries);
   Entries entries();
 
   Backend& m_backend;
   std::vector<Entry> m_entries;
   Duration m_timeout;
+  Waiter m_waiter; // its limit is the next tick while the run stands by
+  Instant m_strategys_limit;
   bool m_is_reached = false;
   bool m_has_answered = false;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/duration.hpp"
+#include "lock/tick.hpp"
 
 #include <optional>
 #include <string>
@@ -27,6 +27,7 @@ struct Party {
   bool revoked = false;
   bool unguarded = false;         // no process of dlock's stands behind it
   bool is_one_of_several = false; // its run has other names, and may be waiting for those
+  std::optional<StoreTime> tick;
 
   // The processes that keep the lock now that the job has ended, if that is so.
   std::optional<std::string_view> leftovers() const;
@@ -44,6 +45,7 @@ struct PastRun {
   std::string outcome;
   std::optional<int64_t> exit_status;
   int64_t token = 0;
+  std::optional<StoreTime> tick;
 };
 
 struct Counters {
@@ -69,6 +71,7 @@ struct LockState {
   std::optional<Duration> dedupe_left;
   std::vector<PastRun> history; // newest first
   Counters counters;
+  std::optional<TickMark> tick_mark;
 };
 
 // "web1:7", or another program's owner.

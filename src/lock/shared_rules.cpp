@@ -29,4 +29,17 @@ Error write_inside_read(const Claim& claim) {
                         "writing; take it for writing outside");
 }
 
+Error tick_is_ahead(const Claim& claim, const Tick& tick, WallTime store_time) {
+  return refusal(claim, cat("has the tick ", tick.text, " by this host's clock, which is ",
+                            (tick.time - store_time) / 1min,
+                            " minutes ahead of the store's; set both clocks right"));
+}
+
+Error other_zone(const Claim& claim, const Tick& tick, const ScheduleText& on_record) {
+  return refusal(claim, cat("is scheduled in the zone ", quote(on_record.zone_label()),
+                            ", which has other ticks than this host's, ",
+                            quote(tick.schedule.zone_label()),
+                            "; give every host's scheduler one zone, and name it with --tz"));
+}
+
 } // namespace dlock

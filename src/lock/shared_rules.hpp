@@ -22,8 +22,13 @@ constexpr Duration k_check_interval = 900ms;
 // How long a holder needs to notice that its lock is gone, and to kill its job.
 constexpr Duration k_settle = 300ms;
 
+// How far a tick may be ahead of the store's clock. One wrong clock would silence the other hosts.
+constexpr Duration k_furthest_tick = 600000ms;
+
 // `held_with` is the size of the semaphore that is in use, or nothing for a lock.
 Error wrong_size(const Claim& claim, std::optional<int64_t> held_with);
 Error write_inside_read(const Claim& claim);
+Error tick_is_ahead(const Claim& claim, const Tick& tick, WallTime store_time);
+Error other_zone(const Claim& claim, const Tick& tick, const ScheduleText& on_record);
 
 } // namespace dlock

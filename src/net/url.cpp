@@ -1,5 +1,6 @@
 #include "net/url.hpp"
 
+#include "base/choice.hpp"
 #include "base/text.hpp"
 
 #include <arpa/inet.h>
@@ -24,12 +25,19 @@ bool is_list(std::string_view url) {
          head.find_first_of("?@/") == std::string_view::npos;
 }
 
+// In any spelling that a parser takes for one.
+bool names_password(std::string_view name) {
+  return plain_spelling(percent_decode(name).value_or(std::string(name))).ends_with("password");
+}
+
 Url parse_list(std::string_view text) {
   Url url;
   Strings hosts;
   for (const std::string_view item : split(text, ',')) {
     if (const auto [name, value] = cut(item, "="); value) {
       url.query[to_lower(trim(name))] = trim(*value);
+    } else if (url.query.contains("password") && !trim(item).empty()) {
+      throw bad_url("put the hosts first; a password with a comma needs --password-file");
     } else if (!trim(item).empty()) {
       hosts.emplace_back(item);
     }
@@ -139,13 +147,23 @@ Error bad_url(const std::string& reason) {
   return {Fault::usage, "the store's URL is not valid: " + reason};
 }
 
+std::string parameter_in_words(const std::string& name, bool has_value) {
+  constexpr size_t k_longest = 40;
+  const bool is_name =
+      has_value && name.size() <= k_longest &&
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-.[]") == std::string::npos;
+  return is_name ? "its parameter " + quote(name) : "one of its parameters";
+}
+
 std::vector<std::string_view> secrets_in(std::string_view url) {
   std::vector<std::string_view> secrets;
   if (is_list(url)) {
+    bool is_in_password = false; // which may have a comma
     for (const std::string_view item : split(url, ',')) {
-      if (const auto [name, value] = cut(item, "=");
-          value && cut(to_lower(name), "password").after) {
-        secrets.push_back(*value);
+      const auto [name, value] = cut(item, "=");
+      is_in_password = value ? names_password(name) : is_in_password;
+      if (is_in_password) {
+        secrets.push_back(value.value_or(item));
       }
     }
     return secrets;
@@ -156,14 +174,22 @@ std::vector<std::string_view> secrets_in(std::string_view url) {
   }
   if (parts.credentials) {
     // Other Redis clients read a lone word as the password.
-    secrets.push_back(cut(*parts.credentials, ":").after.value_or(*parts.credentials));
+    const auto password = cut(*parts.credentials, ":").after;
+    const std::string scheme = to_lower(parts.scheme);
+    if (password && !password->empty()) {
+      secrets.push_back(*password);
+    } else if (!scheme.starts_with("postgres") && scheme != "zk") {
+      secrets.push_back(*parts.credentials);
+    }
   }
-  const std::string lower = to_lower(parts.rest);
-  constexpr std::string_view k_parameter = "password=";
-  for (size_t at = 0; (at = lower.find(k_parameter, at)) != std::string::npos;) {
-    at += k_parameter.size();
-    secrets.push_back(cut(parts.rest.substr(at), "&").before);
-    at += secrets.back().size();
+  for (const std::string_view item : split(parts.rest, '&')) {
+    for (size_t start = item.substr(0, item.find('=')).rfind('?') + 1, sign = 0;
+         (sign = item.find('=', start)) != std::string_view::npos; start = sign + 1) {
+      if (names_password(item.substr(start, sign - start))) {
+        secrets.push_back(item.substr(sign + 1));
+        break;
+      }
+    }
   }
   return secrets;
 }

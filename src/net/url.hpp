@@ -33,6 +33,10 @@ std::string scheme_of(std::string_view url);
 
 Error bad_url(const std::string& reason);
 
+// "its parameter 'NAME'". What is not shaped like one may be a stray piece of the password, and is
+// not named.
+std::string parameter_in_words(const std::string& name, bool has_value);
+
 // The stretches of `url` that are, or may be, secret.
 std::vector<std::string_view> secrets_in(std::string_view url);
 std::string without_secrets(std::string_view url);

@@ -3,7 +3,6 @@
 #include "os/files.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #include <array>
 
@@ -18,9 +17,10 @@ BootClock::time_point BootClock::now() {
 const std::string& boot_identity() {
   static const std::string identity = [] {
     const auto boot = read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id");
-    struct stat time_namespace {};
-    stat("/proc/self/ns/time", &time_namespace); // an older kernel has only the one
-    return boot ? cat(trim(*boot), "-", time_namespace.st_ino) : "";
+    // An older kernel has no time namespaces.
+    const std::string offsets = read_file(AT_FDCWD, "/proc/self/timens_offsets").value_or("");
+    const std::string_view ahead = trim(cut(offsets, "boottime").after.value_or(""));
+    return boot ? cat(trim(*boot), "-", replace_all(ahead, " ", "")) : "";
   }();
   return identity;
 }

@@ -61,14 +61,21 @@ std::optional<RunResult> LockSession::acquire() {
     result = RunResult::interruption(m_front.interruption());
   } catch (const Error& error) {
     result = RunResult::failure(error);
+    const bool has_waited = m_plan.first_contact != m_plan.timeout || m_locks.has_reached_store();
+    result.message += error.fault() == Fault::unavailable && !has_waited
+                          ? ", or give --wait for a store that starts late"
+                          : "";
   }
   result.waited = time_since(m_arrived);
   return result;
 }
 
 RunResult LockSession::refuse(const Refusal& refusal) const {
-  if (!refusal.busy) {
-    log::detail(cat("skipped: a run of ", quote(refusal.key), " succeeded within --dedupe"));
+  if (!refusal.busy || refusal.busy->has_own_tick) {
+    const auto& tick = m_plan.claims.front().tick;
+    log::detail(cat("skipped: a run of ", quote(refusal.key),
+                    tick ? cat(" has had the tick ", tick->text, ", or a later one")
+                         : " succeeded within --dedupe"));
     return {Outcome::deduplicated};
   }
   // Unlike a job, a helper that was left running may never end, so it is never skipped in silence.
@@ -109,7 +116,12 @@ RunResult LockSession::release(RunResult result, const ReleaseReport& report, In
   const Instant job_end = now();
   try {
     // Past the expiry there is little left to release.
-    const Duration patience = std::min(m_plan.timeout, std::max<Duration>(time_until(expiry), 1s));
+    const Duration left = std::max<Duration>(time_until(expiry), 1s);
+    // A success that the store misses would have another host run the tick again.
+    const auto& tick = m_plan.claims.front().tick;
+    const bool must_arrive = tick && tick->attempts > 1 && report.outcome == Outcome::ran;
+    const Duration patience =
+        std::min(must_arrive ? std::max<Duration>(m_plan.timeout, 1min) : m_plan.timeout, left);
     const bool held = m_locks.release(report, patience);
     // A lease that ran out during a slow release still covered the job.
     if (!held && is_finished(result.outcome) && (now() < expiry || job_end >= expiry)) {

@@ -6,6 +6,9 @@ namespace dlock {
 
 Strings job_variables(const std::vector<Claim>& claims, const std::vector<Grant>& grants) {
   Strings variables{cat(k_ancestry_variable, "=", ancestry_for_job(claims.front()))};
+  if (const auto& tick = claims.front().tick) {
+    variables.push_back("DLOCK_TICK=" + tick->text);
+  }
   for (size_t i = 0; i < claims.size(); ++i) {
     const std::string suffix = i == 0 ? "=" : cat("_", i + 1, "=");
     variables.push_back(cat("DLOCK_KEY", suffix, claims[i].key));

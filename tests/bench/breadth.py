@@ -22,6 +22,27 @@ def document(items: int) -> str:
     return json.dumps({"items": [{"id": number, "note": "x" * 20} for number in range(items)]})
 
 
+def scheduling(bench: Harness) -> None:
+    """The job fails, so that each run has an attempt left and gets the tick."""
+    stores = {"Redis": bench.redis.url} | {name: url for name, (url, _) in bench.stores.items()}
+    for store, url in stores.items():
+        plain = [bench.dlock.path, "-u", url, "-n"]
+        often = ["--attempts", 1000, "--schedule"]
+        runs: dict[str, Words] = {
+            "plain": [*plain, "plain"],
+            "daily": [*plain, "daily", *often, "0 3 * * *"],
+            "each minute, with --tz": [*plain, "often", *often, "* * * * *", "--tz=Europe/London"],
+            "on leap days, with --tz": [*plain, "seldom", *often, "0 0 29 2 *", "--tz=Asia/Tokyo"],
+        }
+        measure = f"--schedule on {store}"
+        commands: dict[str, Words] = {name: [*words, "/bin/false"] for name, words in runs.items()}
+        times = bench.medians(measure, commands, min(400, int(900 / bench.scale)), fails=True)
+        bench.judge(
+            measure, "the slowest / plain", max(times.values()) / times["plain"], "x", at_most=1.1
+        )
+        bench.medians(measure, {"check": bench.call(url, "check", "--late", "3650d")}, 100)
+
+
 def features(bench: Harness) -> None:
     dlock = bench.dlock.path
     bench.dlock.write("config.toml", 'lease = "1m"\nprefix = "lock:"\n')

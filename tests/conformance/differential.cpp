@@ -23,7 +23,13 @@ public:
       return cat("granted ", show_token(grant->token), " slot ", grant->slot.value_or(-1));
     }
     const auto* busy = std::get_if<Busy>(&attempt);
-    return busy != nullptr ? cat("busy with ", busy->holders) : "deduplicated";
+    return busy != nullptr
+               ? cat("busy with ", busy->holders, busy->calls_for_standby() ? ", standing by" : "")
+               : "deduplicated";
+  }
+
+  static std::string show(std::optional<StoreTime> tick) {
+    return tick ? cat(" tick ", tick->time_since_epoch() / 1h) : "";
   }
 
   static std::string show(bool held) { return held ? "held" : "not held"; }
@@ -41,16 +47,22 @@ public:
       lines.push_back(cat(holder.command, " holds ", holder.type, " ",
                           show_token(holder.token.value_or(0)), " slot ", holder.slot.value_or(-1),
                           holder.finished ? " finished" : "", holder.revoked ? " revoked" : "",
-                          holder.unguarded ? " unguarded " : " ", holder.note));
+                          holder.unguarded ? " unguarded " : " ", holder.note, show(holder.tick)));
     }
     for (const Party& waiter : state.waiters) {
       lines.push_back(cat(waiter.command, " waits ", waiter.type));
     }
     for (const PastRun& run : state.history) {
       lines.push_back(cat(run.command, " was ", run.outcome, " ", run.exit_status.value_or(-1), " ",
-                          show_token(run.token), " ", run.waited.count()));
+                          show_token(run.token), " ", run.waited.count(), show(run.tick)));
     }
     std::ranges::sort(lines);
+    if (const auto& mark = state.tick_mark) {
+      lines.push_back(cat(mark->schedule.expression, " in ", mark->schedule.zone, " since",
+                          show(mark->since), " at", show(mark->time), " closed", show(mark->closed),
+                          " good", show(mark->last_good), " starts ", mark->starts, " ",
+                          mark->owner, " ", mark->host, " ", mark->outcome));
+    }
     const Counters& c = state.counters;
     return cat(join(lines, "\n"), "\npermits ", state.permits.value_or(0), " dedupe ",
                state.dedupe_left.has_value(), " acquired ", c.acquired, " busy ", c.busy,
@@ -72,7 +84,8 @@ private:
 
 class Game {
 public:
-  explicit Game(unsigned seed) : m_dice(seed), m_is_semaphore(one_in(3)) {}
+  explicit Game(unsigned seed)
+      : m_dice(seed), m_is_semaphore(one_in(4)), m_is_scheduled(!m_is_semaphore && one_in(2)) {}
 
   void play() {
     // So few that the history keeps them all.
@@ -113,6 +126,22 @@ private:
     return answers[0];
   }
 
+  // Zones agree if their names start alike.
+  Tick new_tick() {
+    m_tick += one_in(3) ? 1h : 0h;
+    const StoreTime time = m_tick - (one_in(6) ? 1h : 0h);
+    const std::string zone = one_in(4) ? "a2" : one_in(6) ? "b" : "a";
+    Tick tick{.time = time,
+              .next = time + 1h,
+              .kept_for = 1h,
+              .attempts = 1 + static_cast<int>(below(3)),
+              .schedule = {one_in(8) ? "0 */1 * * *" : "0 * * * *", zone, zone}};
+    if (!one_in(4)) {
+      tick.is_same_in = [zone](const std::string& rule) { return rule.front() == zone.front(); };
+    }
+    return tick;
+  }
+
   Claim new_claim() {
     // Now and then one of the wrong kind or size.
     const bool is_permit = m_is_semaphore != one_in(15);
@@ -131,6 +160,11 @@ private:
                 .has_process = !one_in(6),
                 .host = one_in(5) ? "web2" : "web1",
                 .command = cat("job", ++m_claims)};
+    if (m_is_scheduled && claim.type.access == Access::exclusive && !one_in(5)) {
+      claim.tick = new_tick();
+      m_log += cat(claim.command, " has", Player::show(claim.tick->time), " of ",
+                   claim.tick->attempts, " in ", claim.tick->schedule.zone, "\n");
+    }
     if (!m_granted.empty() && one_in(3)) {
       const Claim& parent = m_granted[below(m_granted.size())];
       claim.ancestors = parse_ancestry(ancestry_for_job(parent));
@@ -153,7 +187,9 @@ private:
     } else if (answer.starts_with("refused")) {
       release(claim, {Outcome::cancelled});
     }
-    return answer.starts_with("busy") && if_busy == IfBusy::queue;
+    return answer.starts_with("busy") &&
+           (if_busy == IfBusy::queue ||
+            (if_busy == IfBusy::stand_by && answer.ends_with("standing by")));
   }
 
   void arrive() {
@@ -165,7 +201,15 @@ private:
       m_log += claim.command + " will vanish\n";
       attempt(claim, IfBusy::give_up);
       os::sleep_until({now() + 10ms});
-    } else if (attempt(claim, one_in(3) ? IfBusy::give_up : IfBusy::queue)) {
+      // As when the reply came too late for a job to start.
+      if (!m_granted.empty() && m_granted.back().owner == claim.owner && one_in(2)) {
+        m_granted.pop_back();
+        claim.lease = 1h;
+        attempt(claim, IfBusy::give_up);
+      }
+    } else if (attempt(claim, one_in(2)                 ? IfBusy::queue
+                              : claim.tick && one_in(2) ? IfBusy::stand_by
+                                                        : IfBusy::give_up)) {
       m_waiting.push_back(claim);
     }
   }
@@ -233,6 +277,8 @@ private:
 
   std::mt19937 m_dice;
   bool m_is_semaphore;
+  bool m_is_scheduled;
+  StoreTime m_tick{400000h};
   std::string m_key = "lock:" + new_owner();
   std::array<Player, 2> m_players{Player("redis"), Player("local")};
   size_t m_claims = 0;

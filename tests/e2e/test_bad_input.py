@@ -32,7 +32,7 @@ WRONG = [
     (["-n", "a", "-u", "redis://h:port"], "port"),
     (["-n", "a", "-u", "local:relative"], "full path"),
     (["-n", "a", "-u", "zk://h/a//b"], "zk://"),
-    (["-n", "a", "-u", "postgres://h/d?nonsense=1"], "libpq says"),
+    (["-n", "a", "-u", "postgres://h/d?nonsense=1"], "'nonsense'"),
     (["-n", ""], "empty name"),
     (["-n", "<env:UNSET>"], "unset or empty"),
     (["-n", "<nope>"], "unknown placeholder"),

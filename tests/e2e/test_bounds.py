@@ -1,11 +1,13 @@
 """Slow links, and sets of names under traffic."""
 
 import itertools
+import json
+from datetime import datetime
 
 import pytest
 
 from support.proxy import Proxy
-from support.waiting import until
+from support.waiting import throughout, until
 
 MANY = [word for number in range(64) for word in ("-n", f"n{number}")]
 
@@ -13,7 +15,10 @@ MANY = [word for number in range(64) for word in ("-n", f"n{number}")]
 def test_a_link_too_slow_for_the_lease_ends_the_run_and_leaves_no_run(dlock, proxy):
     proxy.delay = 1.3
     words = ["-u", proxy.in_front_of(dlock.url), "-l", "1s"]
-    dlock.attempt(*words).fails(69, "too slowly", "--lease")
+    dlock.attempt(*words, "--report", "report").fails(69, "too slowly", "--lease")
+    assert (
+        json.loads(dlock.lines("report")[0])["wait_ms"] < 3500
+    )  # a third reply would come at 3.9 s
     dlock("-n", "job", *words, "-w", "3s", "echo", "ran").fails(69, "too slowly", "--lease")
     dlock.hold().finish().succeeds()
     assert [run["outcome"] for run in dlock.json("history", "job")["runs"]] == ["ran"]
@@ -42,3 +47,24 @@ def test_a_set_gets_in_within_a_few_jobs(anywhere, names):
     before = len(anywhere.lines())
     meanwhile = anywhere(*words, "-w", "25s", "cat", "log").succeeds().split()[before:]
     assert max(map(meanwhile.count, names)) <= 12, meanwhile
+
+
+def test_the_time_for_which_a_set_has_waited_is_not_the_jobs(anywhere):
+    """The set gets b early, and keeps it while it waits for a."""
+    first = anywhere.hold(name="a")
+    both = anywhere.request("-n", "b", "--min-hold", "1h", name="a")
+    anywhere.await_queued(both, "a")
+    throughout(1.5, both.is_running)
+    rival = anywhere.hold(name="b")
+    first.finish()
+    anywhere.await_queued(both, "b")
+    second = anywhere.hold(name="a")
+    rival.finish()
+    anywhere.await_queued(both, "a")
+    throughout(1, lambda: anywhere.is_held("b"))
+    second.finish()
+    both.await_start().finish().succeeds()
+    since = [anywhere.status(name)["holders"][0]["since"] for name in "ab"]
+    assert (
+        abs(datetime.fromisoformat(since[0]) - datetime.fromisoformat(since[1])).total_seconds() < 1
+    )

@@ -229,6 +229,45 @@ def test_an_evicted_minimum_hold_ends_and_an_unused_one_leaves_none(cache):
     dlock.hold().finish().succeeds()
 
 
+@pytest.mark.parametrize(
+    "evicted", [["lock:job"], ["{lock:job}:timeout", "lock:job:dlock:state:{lock:job}"]]
+)
+def test_a_semaphore_outlives_the_eviction_of_some_of_its_keys(cache, evicted):
+    dlock, server = cache
+    dlock.attempt("--permits=2", "--min-hold", "1h").succeeds()
+    assert server("DEL", *evicted) == len(evicted)
+    dlock.hold("--permits=2")
+    dlock.attempt("--permits=2").fails(75)
+
+
+def test_a_mark_without_a_copy_gets_one_when_it_is_seen(cache):
+    dlock, server = cache
+    dlock.attempt("--dedupe", "1h").succeeds()
+    server("DEL", "lock:job:dlock:marks:{lock:job}")
+    for _ in range(2):
+        assert dlock.attempt("--dedupe", "1h").succeeds() == ""
+        evict_all(server)
+
+
+def test_a_user_with_few_keys_can_list_and_hears_of_the_index(cache):
+    dlock, server = cache
+    rules = ["resetkeys", "~lock:team*", "~{lock:team*", "~redisson*", "-cluster"]
+    narrow = [
+        "-u",
+        as_user([server], server.url, *rules, "~lock:dlock-[0-9a-f]*", "~{lock:dlock-[0-9a-f]*"),
+    ]
+    dlock.attempt(*narrow, "--min-hold", "1h", name="team").succeeds()
+    assert len(dlock.json("list", *narrow)) == 1
+    assert "dlock-marks" in findings(dlock, *narrow)["marks"]["cure"]
+
+
+def test_a_full_cache_may_have_evicted_whatever_it_has_counted(client, own):
+    server = own(Redis("--maxmemory-policy", "allkeys-lru"))
+    server("SETRANGE", "cached", 30_000_000, "x")
+    server("CONFIG", "SET", "maxmemory", int(server.info("memory")["used_memory"]) * 11 // 10)
+    client(server.url).attempt("--dedupe", "1h").fails(69, "is full", "--allow-eviction")
+
+
 def test_marks_without_an_expiry_do_not_pile_up(cache):
     dlock, server = cache
     marks = lambda: sorted(key.split(":")[1] for key in server("KEYS", "*:dlock:marks:*"))

@@ -6,10 +6,13 @@ import re
 import shlex
 import subprocess
 import textwrap
+import time
 
 import pytest
 
 from support import build
+from support.clock import clock_off_by
+from support.waiting import until
 
 pytestmark = pytest.mark.plain
 
@@ -64,18 +67,26 @@ def host(dlock):
 
 
 def test_the_crontab_lines_run_once_for_two_hosts(host):
-    for line in recipes("CRONTAB") * 2:
-        command = line.split(maxsplit=5)[5]
-        assert not re.search(r"(?<!\\)%", command)
-        host.shell(command.replace("\\%", "%")).succeeds()
+    lines = [line for recipe in recipes("CRONTAB") for line in recipe.splitlines()[-1:]]
+    noon = clock_off_by("@2026-06-01 12:01:00")  # so that no tick comes meanwhile
+    for line in lines[:-1] * 2:
+        *fields, command = line.split(maxsplit=5)
+        assert "%" not in command and f"--schedule '{' '.join(fields)}'" in command
+        host.shell(command, env=noon).succeeds()
     assert host.lines() == ["sync-feeds", "make-report"]
+    mail = host.shell(lines[-1].split(maxsplit=5)[5]).out.splitlines()
+    assert [line.partition(" for ")[0] for line in mail] == [
+        "report: no run started",
+        "sync: no run started",
+    ]
 
 
 def test_the_systemd_and_kubernetes_commands_run_once_for_two_hosts(host):
-    unit = re.search("ExecStart=/usr/bin/(.*)", recipes("SYSTEMD TIMER")[0])[1].replace("%%", "%")
+    unit = re.search("ExecStart=(.*)", recipes("SYSTEMD TIMER")[0])[1]
     pod = json.loads(re.search("command: (.*)", recipes("KUBERNETES CRONJOB")[0])[1])
-    for words in [shlex.split(unit), pod] * 2:
-        host.spawn(*words).finish().succeeds()
+    for day, words in enumerate([shlex.split(unit), pod], 1):
+        for start in (f"{day} 23:55", f"{day + 1} 00:01"):
+            host.spawn(*words, env=clock_off_by(f"@2026-06-0{start}:00")).finish().succeeds()
     assert host.lines() == ["make-report"] * 2
 
 
@@ -118,14 +129,39 @@ def test_the_shell_recipes(host):
     assert {words[2] for words in trainings} <= {"0", "1"}
 
 
+def alerts_for(host, export, rules, minutes_since_export=0):
+    """Those that fire after 20 minutes of what the export gives now."""
+    host.shell(export).succeeds()
+    samples = [line.rsplit(" ", 1) for line in host.lines("dlock.prom") if line[0] != "#"]
+    samples += [
+        ['node_textfile_mtime_seconds{file="/x/dlock.prom"}', 60 * (20 - minutes_since_export)]
+    ]
+    series = [{"series": name, "values": f"{value}+0x20"} for name, value in samples]
+    host.write("rules", rules)
+
+    def fires(name):
+        case = {"interval": "1m", "input_series": series}
+        case["alert_rule_test"] = [{"eval_time": "20m", "alertname": name, "exp_alerts": []}]
+        host.write("case", json.dumps({"rule_files": ["rules"], "tests": [case]}))
+        result = host.spawn("promtool", "test", "rules", "case").finish()
+        assert result.status == 0 or f"alertname: {name}" in result.out + result.err, result
+        return result.status != 0
+
+    return set(filter(fires, re.findall(r"alert: (\w+)", rules)))
+
+
 def test_alerting(host):
     export, rules, at_night = recipes("ALERTING")
-    host("-n", "sync", "true").succeeds()
-    host.shell(export).succeeds()
-    subprocess.run(["promtool", "check", "rules", host.write("rules", rules)], check=True)
-    assert all(
-        name in "".join(host.lines("dlock.prom")) for name in re.findall(r"dlock_\w+", rules)
-    )
+    alerts = lambda *words: alerts_for(host, export, rules, *words)
+    sync = ["--schedule", time.strftime("0 0 %d %m *", time.gmtime(time.time() - 86400))]
+    assert alerts() == {"SyncIsUnknown"}
+    assert host("-n", "sync", *sync, "false").status == 1
+    assert alerts() == {"ScheduleProblem"}  # though it has never succeeded
+    host("-n", "sync", *sync, "--attempts", "2", "true").succeeds()
+    assert (alerts(), alerts(11)) == (set(), {"ExportIsStale"})
+    host.hold("-l", "500ms", name="new").vanish()
+    until(lambda: not host.is_held("new"))
+    assert alerts() == {"LockLost"}
     holder = host.hold(name="sync")
     host.shell(at_night).succeeds()
     holder.ends().fails(76)

@@ -165,7 +165,7 @@ def test_a_role_that_may_not_create_tables_works_after_the_manuals_sql(client, p
     wrong.fails(77, "password authentication failed")
     assert "s3cret" not in wrong.err
     dlock.env["DLOCK_PASSWORD"] = "s3cret"
-    dlock.attempt().fails(77, "permission denied", "dlock-stores(7)")
+    dlock.attempt().fails(77, "permission denied", "?schema=", "dlock-stores(7)")
     postgres_server.sql(setup, url)
     holder = dlock.hold(name="'; DROP TABLE dlock_records; --")
     waiter = dlock.queue(name="'; DROP TABLE dlock_records; --")
@@ -234,3 +234,58 @@ def test_a_postgres_without_a_free_connection_has_been_reached(client, postgres_
     throughout(2, waiter.is_running)
     holder.finish().succeeds()
     waiter.await_start()
+
+
+def test_looking_makes_no_tables(guest, postgres_server):
+    for words in (
+        ["status", "job"],
+        ["list"],
+        ["stats"],
+        ["history"],
+        ["release", "--force", "job"],
+    ):
+        guest(*words).succeeds()
+    assert postgres_server.sql(SCHEMAS, guest.url) == ""
+
+
+def test_tables_that_were_dropped_come_back_in_one_place(guest, postgres_server):
+    postgres_server.sql(TABLES_1, guest.url)
+    holder, waiter = guest.hold(), guest.queue()
+    assert "a migration may drop them" in guest("doctor").out
+    postgres_server.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public", guest.url)
+    holder.ends().fails(76)
+    waiter.await_start()
+    guest.attempt().fails(75)
+    assert postgres_server.sql(SCHEMAS, guest.url) == "dlock"
+
+
+def test_0_1_cannot_make_a_second_set_of_tables_beside_a_holder(guest, postgres_server):
+    may_create = lambda: postgres_server.sql(
+        "SELECT pg_try_advisory_xact_lock(431349318507)", guest.url
+    )
+    holder = guest.hold()
+    assert may_create() == "f"
+    holder.finish()
+    until(lambda: may_create() == "t")
+
+
+def test_parameters_of_other_clients(guest, postgres_server):
+    guest.attempt(
+        "-u", guest.url + "?currentSchema=app&pgbouncer=true&connection_limit=1"
+    ).succeeds()
+    assert postgres_server.sql(SCHEMAS, guest.url) == "app"
+    guest.attempt("-u", guest.url + "?search_path=x").fails(64, "'search_path'")
+    guest.attempt("-u", guest.url + "?schema=a&schema=b").fails(64, "one name")
+    guest.attempt("-u", guest.url + "?sslmode=prefer", "--tls-verify", "full").fails(69, "SSL")
+
+
+def test_waiters_leave_a_pool_of_sessions_to_the_job(client, own, postgres_server):
+    url = own(PgBouncer(postgres_server, "session")).url
+    dlock = client(url + "?schema=sessions")
+    holder = dlock.start(
+        "-n", "job", "-c", f'echo; read x; {program("psql")} -XAtc "SELECT 7" {url}'
+    )
+    holder.line()
+    for _ in range(3):
+        dlock.queue()
+    assert holder.finish(b"\n").succeeds() == "7\n"

@@ -73,6 +73,7 @@ def test_a_balancer_over_a_primary_and_its_replicas(client, own):
     throughout(2, lambda: not waiter.has_output())
     holder.finish().succeeds()
     waiter.await_start()
+    assert "TRACKING is denied" not in dlock("doctor").out
     dlock("release", "--force", "job").succeeds()
     waiter.ends().fails(76, "revoked")
 

@@ -74,6 +74,11 @@ def test_a_missing_right_is_named(dlock, redis, restricted, missing):
     assert not dlock.is_held()
 
 
+@pytest.mark.parametrize("missing", ["hincrby", "lpush"])
+def test_doctor_needs_the_rights_that_a_run_does(dlock, restricted, missing):
+    assert dlock("doctor", *restricted(*documented_acl(), f"-{missing}")).status == 77
+
+
 @pytest.mark.parametrize("denied", ["-script", "-evalsha"])
 def test_it_does_without_the_script_cache(dlock, restricted, denied):
     exercise(dlock, restricted("~*", "&*", "+@all", denied))

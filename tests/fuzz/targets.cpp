@@ -8,6 +8,7 @@
 #include "cli/options/configuration.hpp"
 #include "naming/name_template.hpp"
 #include "net/url.hpp"
+#include "schedule/ticks.hpp"
 
 namespace dlock::fuzz {
 
@@ -39,6 +40,15 @@ void check_duration(std::string_view input) {
   const Duration duration = parse_duration(input);
   require(duration >= 0ms && duration <= k_longest_duration, "durations are within the limit");
   require(parse_duration(format_duration(duration)) == duration, "durations survive formatting");
+}
+
+void check_schedule(std::string_view input) {
+  const schedule::Expression expression(input);
+  require(schedule::Expression(expression.text()).text() == expression.text(),
+          "a schedule survives being stored");
+  const schedule::Ticks ticks(expression, [](schedule::Time) { return 0s; });
+  const schedule::Time time(1'800'000'000s);
+  require(ticks.first_after(ticks.last_until(time)) > time, "a schedule fires");
 }
 
 void check_url(std::string_view input) {
@@ -112,10 +122,14 @@ const std::vector<Target>& targets() {
        {"job:<1>\nx", "<1.a.0|lower|hash>\n{\"a\":[\"B\"]}",
         "<env:X:-y><<<--id><@><date:%Y%s>#{a.b}", "<0|basename><host>"}},
       {"duration", refusable<check_duration>, {"1h30m", "1.5s", "500ms", " 7D ", "30", "3650d"}},
+      {"schedule",
+       refusable<check_schedule>,
+       {"*/5 1-3,7 29 feb-jun/2 MON", "@weekly", "0 0 31 4 7"}},
       {"url",
        refusable<check_url>,
        {"redis://u:p%40@h:1,[::1]:2/3", "unix:///a/b?db=1&password=x",
-        "rediss+sentinel://:p@a,b:1/m/2", "h:6379", "e?&rp@1password=&p@x"}},
+        "rediss+sentinel://:p@a,b:1/m/2", "h:6379", "h:1,password=a@b,ssl=True",
+        "e?&rp@1password=&p@x"}},
       {"handle",
        refusable<check_handle>,
        {"dlock-0123456789abcdef0123456789abcdef:read:lock%3aa:b"}},

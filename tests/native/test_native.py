@@ -8,6 +8,7 @@ import pytest
 
 from conftest import STORES
 from support import build
+from support.redis import Redis
 
 
 def cases_of(program):
@@ -43,3 +44,9 @@ def test_unit(name):
 )
 def test_conformance(fresh_url, name):
     run_case("conformance", name, {f"DLOCK_TEST_URL_{store}": fresh_url(store) for store in STORES})
+
+
+def test_the_rules_agree_where_redis_keeps_copies_of_its_marks(fresh_url, own):
+    server = own(Redis("--maxmemory-policy", "volatile-lru"))
+    urls = {"DLOCK_TEST_URL_redis": server.url, "DLOCK_TEST_URL_local": fresh_url("local")}
+    run_case("conformance", "the rules in Lua and in C++ agree", urls | {"DLOCK_TEST_SEEDS": "50"})

@@ -109,12 +109,12 @@ class Standby(Postgres):
 class PgBouncer(Server):
     refuses_root = True
 
-    def __init__(self, postgres: Postgres) -> None:
+    def __init__(self, postgres: Postgres, mode: str = "transaction") -> None:
         super().__init__()
         (self.folder / "pgbouncer.ini").write_text(
             f"[databases]\npostgres = host=127.0.0.1 port={postgres.port} user=admin\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nauth_type = any\n"
-            "pool_mode = transaction\ndefault_pool_size = 2\nunix_socket_dir =\n"
+            f"pool_mode = {mode}\ndefault_pool_size = 2\nunix_socket_dir =\n"
         )
         self.start()
 

@@ -15,7 +15,7 @@ from torture.checker import Findings
 from torture.failover import run_failovers
 from torture.faults import Saboteur
 
-TRAITS = ["run", "acquire", "locked", "leftovers", "low limit", "hidepid"]
+TRAITS = ["run", "acquire", "locked", "leftovers", "low limit", "hidepid", "scheduled"]
 EXAMPLES = 8  # of each kind of breach
 
 
@@ -67,6 +67,8 @@ def print_details(faults: Counter[str], findings: Findings, shows_overlaps: bool
         print(f"{count:7}  {name}")
     print("exit statuses:", ", ".join(f"{n} x {s}" for s, n in sorted(findings.statuses.items())))
     print("jobs that ran:", ", ".join(f"{findings.traits[trait]} {trait}" for trait in TRAITS))
+    starts = sorted(findings.starts_per_tick.items())
+    print("ticks:", ", ".join(f"{ticks} with {count} starts" for count, ticks in starts))
     print("bystanders checked:", findings.bystanders)
     breaches = findings.problems + findings.overlaps * shows_overlaps
     for kind, alike in itertools.groupby(sorted(breaches), lambda text: text.partition(":")[0]):

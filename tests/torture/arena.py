@@ -19,7 +19,7 @@ from support.waiting import until
 from support.zookeeper import Ensemble
 from torture import attempt, checker, commands
 from torture.contender import Contender, Scene
-from torture.plan import KEYS, PERMITS, SEMAPHORE, Repertoire
+from torture.plan import KEYS, PERMITS, SCHEDULED, SEMAPHORE, Repertoire
 from torture.revoker import Revoker
 
 STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster", "postgres-standby"]
@@ -105,14 +105,14 @@ class Arena(Resource):
             self._check_leavings()
         with open(self.log) as log:
             checker.read_signs(self.scene.jobs, log)
-        findings = checker.check(self.scene.jobs, self.revoker.completed)
+        findings = checker.check(self.scene.jobs, self.revoker.completed, self.revoker.resets)
         findings.problems += problems + self.revoker.problems
         return findings
 
     def _check_leavings(self) -> None:
         problems = self.scene.problems
         wait = ["-w", f"{self.scene.repertoire.lease_ms + 10000}ms", "--connect-timeout", "10s"]
-        every_lock = [f"--name={key}" for key in KEYS]
+        every_lock = [f"--name={key}" for key in [*KEYS, SCHEDULED]]
         every_permit = [f"--name={SEMAPHORE}", "--permits", str(PERMITS), *wait]
         # The inner run is made a stranger, so that it needs a second permit.
         every_permit += ["env", "DLOCK_HOLDS=", "dlock", *every_permit]

@@ -21,6 +21,7 @@ class Attempt:
     def __init__(self, dlock: Dlock, url: str, plan: Plan, label: str) -> None:
         self.plan, self.label = plan, label
         self.job = plan.job()
+        self.job.began = time.monotonic_ns()
         self.job.bystanders = commands.bystanders(plan)
         self.blow = ""  # the fault that was meant to end it
         self.nuisances: list[str] = []  # the signals that must make no difference
@@ -91,6 +92,7 @@ class Attempt:
             blow = self.blow
         signals = ", ".join([*self.nuisances, blow or "no blow"])
         job.story = f"{self.plan}; {signals}; status {job.status}, stderr {result.err!r}"
+        job.has_stored_success = (job.status, result.err, blow) == (0, "", "")
         job.is_excused = bool(blow) or self.plan.form is Form.NAIVE
         if blow == "kill group":
             job.bystanders = []

@@ -1,7 +1,7 @@
 """Reads the jobs' signs of life for anything that dlock should have prevented."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 
@@ -10,6 +10,8 @@ class Job:
     keys: list[str]
     kind: str
     permits: int = 0
+    tick: int | None = None
+    attempts: int = 1
     traits: list[str] = field(default_factory=list)  # counted in the summary
     endings: set[int] = field(default_factory=lambda: {0})  # the statuses that a job may end with
     refusals: set[int] = field(default_factory=set)  # those which say that it never started
@@ -17,6 +19,8 @@ class Job:
 
     # What its contender saw. All times are nanoseconds of the monotonic clock.
     status: int | None = None
+    began: int = 0
+    has_stored_success: bool = False
     is_excused: bool = False  # from any particular status
     answers: list[str] = field(default_factory=list)  # the bystanders that lived to the end
     wrappers_gone: int | None = None
@@ -45,6 +49,7 @@ class Findings:
     traits: Counter[str] = field(default_factory=Counter)  # of the jobs that started
     statuses: Counter[int] = field(default_factory=Counter)
     bystanders: int = 0
+    starts_per_tick: Counter[int] = field(default_factory=Counter)
     overlaps_ms: list[float] = field(default_factory=list)
     overlaps: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -54,6 +59,7 @@ class Findings:
         self.traits += other.traits
         self.statuses += other.statuses
         self.bystanders += other.bystanders
+        self.starts_per_tick += other.starts_per_tick
         self.overlaps_ms += other.overlaps_ms
         self.overlaps += other.overlaps
         self.problems += other.problems
@@ -68,7 +74,12 @@ def read_signs(jobs: dict[str, Job], log: Iterable[str]) -> None:
         job.last = max(job.last, int(time))
 
 
-def check(jobs: dict[str, Job], revocations: Iterable[Revocation] = ()) -> Findings:
+def check(
+    jobs: dict[str, Job],
+    revocations: Iterable[Revocation] = (),
+    resets: Sequence[tuple[int, int]] = (),
+) -> Findings:
+    """`resets` are the spans in which the store may have been made to forget its ticks."""
     findings = Findings()
     for job in jobs.values():
         findings.problems += [f"{breach} ({job.story})" for breach in _breaches(job)]
@@ -78,6 +89,7 @@ def check(jobs: dict[str, Job], revocations: Iterable[Revocation] = ()) -> Findi
     findings.jobs = len(started)
     findings.traits.update(trait for job in started for trait in job.traits)
     _check_exclusion(started, findings)
+    _check_ticks([job for job in started if job.tick is not None], resets, findings)
     for revocation in revocations:
         findings.problems += [
             f"revocation: a job outlived release --force {revocation.key} ({job.story})"
@@ -129,3 +141,17 @@ def _check_exclusion(started: list[Job], findings: Findings) -> None:
                         f"token: a job got {job.token}, after a higher one ({job.story})"
                     )
                 highest[own] = max(highest[own], job.token)
+
+
+def _check_ticks(started: list[Job], resets: Sequence[tuple[int, int]], findings: Findings) -> None:
+    findings.starts_per_tick.update(Counter(job.tick for job in started).values())
+    for index, job in enumerate(started):
+        forgotten = max((end for start, end in resets if start < (job.first or 0)), default=-1)
+        before = [other for other in started[:index] if other.began > forgotten]
+        twins = [other for other in before if other.tick == job.tick]
+        if len(twins) >= job.attempts:
+            findings.problems.append(f"tick: start {len(twins) + 1} for one tick ({job.story})")
+        if any(other.has_stored_success for other in twins):
+            findings.problems.append(f"tick: a start after its success ({job.story})")
+        if any((other.tick or 0) > (job.tick or 0) for other in before):
+            findings.problems.append(f"tick: a start after one for a later tick ({job.story})")

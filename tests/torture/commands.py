@@ -3,9 +3,10 @@
 import os
 import shlex
 import subprocess
+import time
 
 from support.server import NOBODY, as_user
-from torture.plan import PERMITS, Form, Plan
+from torture.plan import ATTEMPTS, PERMITS, Form, Plan
 
 # What the checker must be able to catch: a lease that nobody renews or enforces.
 SET_NX = """
@@ -29,6 +30,9 @@ stand_by() { read -r _; echo "$1"; }
 { stand_by elder <&3 & (stand_by neighbour <&3 &); } 3<&0 2>/dev/null
 """
 CALLER = "status=$?; echo caller; exit $status"
+
+# Each tick is a minute of the past, which is the latest of a yearly schedule.
+FIRST_TICK = time.time() - 100 * 86400
 
 
 def can_hide_pids() -> bool:
@@ -68,6 +72,9 @@ def _options(plan: Plan) -> list[str]:
     words += [f"--permits={PERMITS}"] * (plan.kind == "semaphore")
     words += [f"--on-lost={plan.on_lost}"] * (plan.on_lost != "kill")
     words += [f"--stop-signal={plan.stop_signal}"] * (plan.stop_signal != "TERM")
+    if plan.tick is not None:
+        yearly = time.strftime("%M %H %d %m *", time.gmtime(FIRST_TICK + 60 * plan.tick))
+        words += [f"--schedule={yearly}", "--tz=UTC", f"--attempts={ATTEMPTS}"]
     return words + ["--leftovers=kill"] * plan.stops_leftovers
 
 

@@ -1,6 +1,7 @@
 """Faults that must cost no exclusion, and those that destroy the lock itself."""
 
 import signal
+import sys
 import time
 from collections.abc import Callable
 
@@ -63,6 +64,7 @@ class Saboteur:
 
     def _destructive(self) -> dict[str, tuple[float, Fault]]:
         [redis] = (server for server in self.arena.servers if isinstance(server, Redis))
+        self.arena.revoker.resets.append((0, sys.maxsize))
         redis("CONFIG", "SET", "maxmemory-policy", "volatile-ttl")
         return {
             "DEL": (

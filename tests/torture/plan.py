@@ -2,6 +2,7 @@
 
 import random
 import signal
+import time
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -10,6 +11,7 @@ from torture.checker import Job
 # One hash tag, so that on a cluster they all live on the primary that is under attack.
 KEYS = ["{job}a", "{job}b"]
 SEMAPHORE, PERMITS = "{job}s", 2
+SCHEDULED, ATTEMPTS = "{job}t", 2
 KINDS = ["reentrant", "fair", "read", "read", "write", "fenced"]
 
 USAGE, UNAVAILABLE, BUSY, LOST, OWN_FAILURE, NOT_LOADED = 64, 69, 75, 76, 125, 127
@@ -64,6 +66,7 @@ class Plan:
     stops_leftovers: bool = False
     descriptor_limit: int | None = None
     hides_pids: bool = False
+    tick: int | None = None
 
     def __str__(self) -> str:
         usual = vars(Plan(self.form))
@@ -89,6 +92,8 @@ class Plan:
         job.traits += ["leftovers"] * self.has_leftovers
         job.traits += ["low limit"] * bool(self.descriptor_limit)
         job.traits += ["hidepid"] * self.hides_pids
+        job.traits += ["scheduled"] * (self.tick is not None)
+        job.tick, job.attempts = self.tick, ATTEMPTS
         job.endings, job.refusals = self._endings(), self._refusals()
         return job
 
@@ -102,6 +107,7 @@ class Plan:
 
     def _refusals(self) -> set[int]:
         refusals = {USAGE} if self.hides_pids and self.form.guards_shell else {UNAVAILABLE, BUSY}
+        refusals |= set() if self.tick is None else {0}
         return refusals | ({OWN_FAILURE, NOT_LOADED} if self.descriptor_limit else set())
 
 
@@ -113,6 +119,7 @@ class Repertoire:
     is_naive: bool = False
     can_hide_pids: bool = False
     long_share: float = 0.25  # of the jobs, those that outlast the lease
+    began: float = field(default_factory=time.monotonic)
 
     def draw(self, dice: random.Random, may_outlive_loss: bool) -> Plan:
         [form] = dice.choices(list(FORM_WEIGHTS), list(FORM_WEIGHTS.values()))
@@ -122,9 +129,18 @@ class Repertoire:
         plan.manner = dice.choice(["", "tree", "tree stubborn", "orphan stubborn"]).split()
         if not self.is_naive:
             _draw_lock(plan, dice)
+            self._draw_tick(plan, dice)
             _draw_stopping(plan, dice, may_outlive_loss)
             self._draw_surroundings(plan, dice)
         return plan
+
+    def _draw_tick(self, plan: Plan, dice: random.Random) -> None:
+        """A tick comes with every second lease, and some hosts are one behind."""
+        if plan.form.subcommand != "acquire" and dice.random() < 0.25:
+            present = int((time.monotonic() - self.began) * 500 / self.lease_ms)
+            plan.tick = present + (dice.random() < 0.8)
+            plan.keys = [SCHEDULED, *dice.sample(KEYS, dice.choice([0, 0, 0, 1]))]
+            plan.kind = dice.choice(["reentrant", "fair", "fenced"])
 
     def _draw_surroundings(self, plan: Plan, dice: random.Random) -> None:
         plan.shell = dice.choice(["sh", "sh", "bash"])

@@ -6,7 +6,7 @@ import time
 
 from support.runner import Dlock, Run
 from torture.checker import Revocation
-from torture.plan import UNAVAILABLE
+from torture.plan import SCHEDULED, UNAVAILABLE
 
 WAIT = 40  # seconds, far beyond any grace or lease here: to wait in vain is to find a stuck lock
 
@@ -16,6 +16,7 @@ class Revoker:
         self.dlock = dlock
         self.applied: list[str] = []  # the faults that met a holder
         self.completed: list[Revocation] = []
+        self.resets: list[tuple[int, int]] = []  # when ticks may have been forgotten
         self.problems: list[str] = []
         self._trusts_store_from = 0
         self._threads: dict[str, threading.Thread] = {}
@@ -29,6 +30,7 @@ class Revoker:
     def distrust_store(self, for_seconds: float) -> None:
         """Just after the store has lost its locks, a job may run although its lock is free."""
         self._trusts_store_from = time.monotonic_ns() + int(for_seconds * 1e9)
+        self.resets.append((time.monotonic_ns(), self._trusts_store_from))
 
     def join(self) -> None:
         for thread in self._threads.values():
@@ -44,6 +46,7 @@ class Revoker:
         except Exception as error:
             self.problems.append(f"revocation: release --force failed with {error!r}")
             return
+        self.resets += [(began, time.monotonic_ns())] * (key == SCHEDULED)
         if result.status not in (0, UNAVAILABLE):
             self.problems.append(f"revocation: release --force ended with {result}")
         if result.status == 0 and began > self._trusts_store_from:

@@ -70,3 +70,19 @@ def test_only_jobs_that_ran_are_counted():
     jobs = {label: plan.job() for label, plan in plans.items()}
     read_signs(jobs, ["a 1 -1 10"])
     assert check(jobs).traits == {"locked": 1, "leftovers": 1}
+
+
+def test_starts_for_a_tick():
+    log = "a 1 -1 10,b 2 -1 20"
+    assert judge(job(tick=1), job(tick=2), log) == (0, [])
+    assert judge(job(tick=1), job(tick=1, attempts=2), log) == (0, [])
+    assert judge(job(tick=1), job(tick=1), log) == (0, ["tick"])
+    assert judge(job(tick=2), job(tick=1), log) == (0, ["tick"])
+    assert judge(job(tick=1, has_stored_success=True), job(tick=1, attempts=2), log) == (
+        0,
+        ["tick"],
+    )
+    twice = {"a": job(tick=1, began=5), "b": job(tick=1)}
+    read_signs(twice, log.split(","))
+    assert not check(twice, resets=[(12, 15)]).problems
+    assert check(twice, resets=[(1, 2), (25, 30)]).problems

@@ -39,18 +39,23 @@ Fault fault_of_connecting(const std::string& message) {
   if (says("no more connections allowed")) { // PgBouncer
     return Fault::not_ready;
   }
+  // First, because the text also has the names of the role and the database. A pooler gives 08P01
+  // for all.
+  if (const auto rest = cut(message, "FATAL:  ").after;
+      rest && rest->size() > 5 && (*rest)[5] == ':' && !rest->starts_with("08P01")) {
+    return fault_of(rest->substr(0, 5));
+  }
   if (says("password") || says("authentication") || says("certificate") || says("SSL error") ||
       says("ermission denied")) {
     return Fault::denied;
   }
-  if (const auto rest = cut(message, "FATAL:  ").after;
-      rest && rest->size() > 5 && (*rest)[5] == ':') {
-    return fault_of(rest->substr(0, 5));
+  if (says("does not support SSL")) {
+    return Fault::unsuitable;
   }
   if (says("invalid ") && says(" value")) {
     return Fault::usage;
   }
-  return says("closed the connection") ? Fault::transient : Fault::unavailable;
+  return says("closed the connection") || says("08P01") ? Fault::transient : Fault::unavailable;
 }
 
 // libpq would look the names up itself, with no deadline, and would never get past a silent server.
@@ -242,12 +247,19 @@ int Session::announced_pid() const {
 }
 
 Error Session::failure(Fault fault, std::string_view cause) const {
-  const std::string_view cure =
-      fault == Fault::denied ? "check the role, its password and its rights: see dlock-stores(7)"
-      : fault == Fault::not_ready ? "try again later, or give --wait"
-      : m_is_running ? "see that it, and any synchronous standby, is up and can be reached"
-      : Error(fault, "").is_outage() ? k_outage_cure
-                                     : "dlock-stores(7) says what dlock needs";
+  std::string_view cure = "dlock-stores(7) says what dlock needs";
+  if (fault == Fault::denied) {
+    cure = "check the role, its password and its rights: see dlock-stores(7)";
+  } else if (fault == Fault::not_ready) {
+    cure = "see to its limit on connections, or give a run that can be late --wait";
+  } else if (cut(cause, "read-only").after) {
+    cure =
+        "wait for the failover to end, or if this is a standby's own address, give the primary's";
+  } else if (m_is_running) {
+    cure = "see that it, and any synchronous standby, is up and can be reached";
+  } else if (Error(fault, "").is_outage()) {
+    cure = k_outage_cure;
+  }
   return {fault, cat("cannot use PostgreSQL at ", m_server, ": ", trim(cut(cause, "\n").before),
                      "; ", cure)};
 }

@@ -19,7 +19,12 @@ namespace {
 constexpr auto k_heeded_variables = std::to_array<std::string_view>(
     {"PGUSER", "PGPASS", "PGSSL", "PGREQUIRE", "PGCHANNELBINDING", "PGGSS", "PGKRB"});
 
-// Returns the URL without the parameter, which libpq does not know, and its value.
+// They tune the pool of another client.
+constexpr auto k_harmless_parameters =
+    std::to_array<std::string_view>({"pgbouncer", "connection_limit", "pool_timeout",
+                                     "socket_timeout", "statement_cache_size", "pool_max_conns"});
+
+// Returns the URL without the parameters that libpq does not know, and the schema.
 std::pair<std::string, std::string> take_out_schema(std::string_view url) {
   constexpr size_t k_longest_name = 63;
   // As for libpq, the credentials end at the first '@' that no '/' precedes.
@@ -33,11 +38,17 @@ std::pair<std::string, std::string> take_out_schema(std::string_view url) {
   Strings kept;
   std::string schema;
   for (const std::string_view item : split(url.substr(query + 1), '&')) {
-    if (const auto [name, value] = cut(item, "="); to_lower(name) != "schema") {
+    const auto [name, value] = cut(item, "=");
+    const std::string lower = to_lower(name);
+    if (lower == "schema" || lower == "currentschema") {
+      const bool is_second = !schema.empty();
+      schema = percent_decode(value.value_or("")).value_or("");
+      if (is_second || schema.empty() || schema.size() > k_longest_name ||
+          printable(schema) != schema) {
+        throw bad_url(cat("schema= needs one name of 1 to ", k_longest_name, " bytes"));
+      }
+    } else if (std::ranges::count(k_harmless_parameters, lower) == 0) {
       kept.emplace_back(item);
-    } else if (schema = percent_decode(value.value_or("")).value_or("");
-               schema.empty() || schema.size() > k_longest_name || printable(schema) != schema) {
-      throw bad_url(cat("schema= needs a name of 1 to ", k_longest_name, " bytes"));
     }
   }
   return {cat(url.substr(0, query), kept.empty() ? "" : "?", join(kept, "&")), schema};
@@ -104,11 +115,13 @@ Settings Settings::read(const StoreOptions& options) {
       pq().PQconninfoParse(cat(to_lower(scheme), "://", rest.value_or("")).c_str(), &problem),
       pq().PQconninfoFree);
   if (!parsed) {
-    // The rest quotes the URL.
-    const std::string cause(
-        trim(cut(cut(problem != nullptr ? problem : "", "\"").before, ":").before));
+    const std::string text = problem != nullptr ? problem : "";
     pq().PQfreemem(problem);
-    throw bad_url("libpq says: " + cause);
+    // What is in quotes may be any part of the URL, unless it is a parameter's name.
+    const auto name = cut(text, "invalid URI query parameter: \"").after;
+    throw name ? bad_url(cat(parameter_in_words(to_lower(cut(*name, "\"").before), true),
+                             " means nothing to libpq; remove it"))
+               : bad_url(cat("libpq says: ", trim(cut(cut(text, "\"").before, ":").before)));
   }
   Keywords keywords{{"fallback_application_name", "dlock"}};
   for (const PQconninfoOption* option = parsed.get(); option->keyword != nullptr; ++option) {
@@ -140,14 +153,20 @@ Settings Settings::read(const StoreOptions& options) {
   if (keywords.contains("host") && keywords["host"].find(',') != std::string::npos) {
     keywords.insert({"target_session_attrs", "read-write"});
   }
-  constexpr std::array k_modes{"require", "verify-ca", "verify-full"};
-  keywords.insert({"sslmode", tls.verify       ? k_modes.at(static_cast<size_t>(*tls.verify))
-                              : tls.ca.empty() ? ""
-                                               : "verify-full"});
-  const bool is_unverified = tls.verify == net::Verify::none && keywords["sslmode"] == "require";
-  if (is_unverified) {
+  // Of the option and the URL, the stricter counts.
+  constexpr auto k_modes = std::to_array<std::string_view>({"require", "verify-ca", "verify-full"});
+  std::string& mode = keywords["sslmode"];
+  if (tls.verify) {
+    const auto* const wanted = &k_modes.at(static_cast<size_t>(*tls.verify));
+    mode = std::find(wanted, k_modes.end(), mode) != k_modes.end() ? mode : std::string(*wanted);
+  } else if (mode.empty() && !tls.ca.empty()) {
+    mode = k_modes.back();
+  }
+  if (tls.verify == net::Verify::none && mode == "require") {
     keywords["sslrootcert"] = "/dev/null/none"; // libpq verifies with any that it finds
   }
+  const bool is_unverified =
+      mode == "require" && (tls.verify == net::Verify::none || keywords["sslrootcert"].empty());
   return {keywords, schema, password, is_unverified};
 }
 

@@ -4,10 +4,20 @@
 // $1 is the key, as bytea, unless a comment says otherwise.
 namespace dlock::postgres::sql {
 
-// Those of every role, since a set that we may not use holds locks all the same.
+// Those of every role, since a set that we may not use holds locks all the same; without any, our
+// own.
+//
+// 0.1 would not see tables in our own, and would make a second set. It does that under this
+// advisory lock, so a connection that takes locks ($1) keeps it from doing so. The column is false
+// if it is at it.
 constexpr const char* k_schemas = R"(
-  SELECT nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-  WHERE relname = 'dlock_tickets' AND relkind IN ('r', 'p') AND relpersistence <> 't' ORDER BY 1)";
+  WITH found AS (
+    SELECT nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+    WHERE relname = 'dlock_tickets' AND relkind IN ('r', 'p') AND relpersistence <> 't')
+  SELECT name, CASE WHEN $1 AND NOT EXISTS (SELECT FROM found WHERE nspname <> 'dlock')
+    THEN pg_try_advisory_lock_shared(431349318507) END
+  FROM (SELECT nspname FROM found UNION ALL SELECT 'dlock' WHERE NOT EXISTS (SELECT FROM found)) AS s (name)
+  ORDER BY 1)";
 
 // Where the search path leads: to the tables, or else to where they would be made.
 constexpr const char* k_schema_on_path = R"(
@@ -23,7 +33,7 @@ END $$)";
 
 // The lock keeps first runs that race from tripping over each other's half-made tables.
 constexpr const char* k_create_tables = R"(DO $$ BEGIN
-  PERFORM pg_advisory_xact_lock(431349318507);
+  PERFORM pg_advisory_xact_lock(431349318508);
   CREATE TABLE IF NOT EXISTS @.dlock_records (
     key bytea PRIMARY KEY,
     version bigint NOT NULL,
@@ -103,7 +113,8 @@ constexpr const char* k_extend = R"(
 
 // Rows as k_snapshot's, each followed by its key, for the records of `page`.
 constexpr const char* k_snapshots = R"(
-  SELECT -1::bigint AS place, split_part(record, E'\nrun ', 1),
+  SELECT -1::bigint AS place, CASE WHEN has_runs OR record LIKE E'%\nschedule %' THEN record
+    ELSE split_part(record, E'\nrun ', 1) END,
     (SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint), version, key
   FROM page
   UNION ALL
@@ -112,17 +123,18 @@ constexpr const char* k_snapshots = R"(
   FROM @.dlock_tickets JOIN page USING (key) WHERE expires > live_from
   ORDER BY key, place)";
 
-// $1 the key before the first, $2 the prefix, $3 how many.
+// $1 the key before the first, $2 the prefix, $3 how many, $4 whether past runs are wanted.
 constexpr const char* k_next_page = R"(
   WITH page AS (
-    SELECT *, clock_timestamp() AS live_from FROM @.dlock_records
+    SELECT *, clock_timestamp() AS live_from, $4::bool AS has_runs FROM @.dlock_records
     WHERE key > $1 AND key >= $2 AND substr(key, 1, length($2)) = $2 ORDER BY key LIMIT $3))";
 
 // $1 about how many. Whole blocks are picked, which takes no longer in a large table. A ticket
 // counts until it has been deleted.
 constexpr const char* k_random_page = R"(
   WITH page AS (
-    SELECT *, timestamptz '-infinity' AS live_from FROM @.dlock_records TABLESAMPLE SYSTEM (
+    SELECT *, timestamptz '-infinity' AS live_from, false AS has_runs
+    FROM @.dlock_records TABLESAMPLE SYSTEM (
       (SELECT least(100, 100.0 * $1::int / greatest(1, pg_stat_get_live_tuples(
         (SELECT tableoid FROM @.dlock_records LIMIT 1))))))
     LIMIT 4 * $1::int))";
@@ -156,6 +168,10 @@ constexpr const char* k_crowding = R"(
     (SELECT oid, nullif(greatest(datconnlimit, 0), 0) FROM pg_database
       WHERE datname = current_database()) AS d (own_base, base_limit)
   WHERE datid IS NOT NULL AND usesysid IS NOT NULL)";
+
+// The first row of k_snapshot, for a database without the tables.
+constexpr const char* k_nothing =
+    "SELECT -1, '', (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, 0";
 
 // $1 channel.
 constexpr const char* k_notify = "SELECT pg_notify($1, '')";

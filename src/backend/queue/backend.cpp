@@ -48,11 +48,13 @@ public:
         const Duration validity = claim.has_process
                                       ? m_storage->validity(claim)
                                       : rules.ticket_of(claim.owner)->left.value_or(0ms);
-        return m_storage->extend(claim, deadline)
-                   ? std::optional(grant_of(*hold, std::min(validity, claim.lease)))
+        const Grant grant = grant_of(*hold, std::min(validity, claim.lease));
+        return m_storage->extend(claim, deadline) &&
+                       commit(claim.key, rules, rules.begin_anew(claim), deadline)
+                   ? std::optional(grant)
                    : std::nullopt;
       }
-      rules.forget_lapsed_grant(claim.owner);
+      rules.forget_lapsed_grant(claim);
       const Ticket* const ticket = rules.ticket_of(claim.owner);
       return ticket != nullptr ? decide(rules, claim, *ticket, if_busy, deadline) : std::nullopt;
     });
@@ -62,11 +64,14 @@ public:
 
   Strings await_change(std::span<const Claim> claims, const Deadline& deadline) override {
     Deadline until = deadline;
+    bool is_woken = true;
     for (const Claim& claim : claims) {
-      until = until.no_later_than(m_progress[claim.key + claim.owner].retry_at);
+      const Progress& progress = m_progress[claim.key + claim.owner];
+      until = until.no_later_than(progress.retry_at);
+      is_woken = is_woken && progress.is_woken;
     }
     const Progress& first = m_progress[claims.front().key + claims.front().owner];
-    first.is_woken ? m_storage->await(claims, first.watched, until) : os::sleep_until(until);
+    is_woken ? m_storage->await(claims, first.watched, until) : os::sleep_until(until);
     return {};
   }
 
@@ -129,7 +134,9 @@ public:
   std::vector<LockState> list(const ListQuery& query, Duration patience) override {
     std::vector<LockState> states;
     m_storage->survey(query, patience, [&](const std::string& key, Snapshot snapshot) {
-      snapshot.record.resize(Record::without_runs(snapshot.record).size());
+      if (query.interest != ListQuery::Interest::runs) {
+        snapshot.record.resize(Record::without_runs(snapshot.record).size());
+      }
       if (LockState state = LockRules(key, std::move(snapshot)).describe(); query.covers(state)) {
         states.push_back(std::move(state));
       }
@@ -197,7 +204,7 @@ private:
     const auto after = [&](const Change& change, const Attempt& result) {
       return commit(claim.key, rules, change, deadline) ? std::optional(result) : std::nullopt;
     };
-    rules.require_size(claim);
+    rules.require_fit(claim);
     if (rules.is_deduplicated(claim)) {
       return after(rules.give_up(claim, &Counters::deduplicated), Deduplicated());
     }
@@ -206,8 +213,8 @@ private:
       const Change change = rules.grant(claim, ticket, obstacles.parent);
       return after(change, grant_of(*rules.hold_of(claim.owner), m_storage->validity(claim)));
     }
-    const Busy busy = rules.describe_busy(ticket, obstacles);
-    if (if_busy == IfBusy::give_up) {
+    const Busy busy = rules.describe_busy(claim, ticket, obstacles);
+    if (!stays_in_queue(if_busy, busy)) {
       return after(rules.give_up(claim, &Counters::busy), busy);
     }
     Progress& progress = m_progress[claim.key + claim.owner];

@@ -9,14 +9,19 @@ namespace dlock::queue {
 
 os::Fd pass_gate(const std::string& server, const std::string& key, const Deadline& deadline) try {
   constexpr int k_places = 3;
+  constexpr Duration k_first_pause = 4ms;
   constexpr Duration k_longest_wait = 20s;
   const std::string name = cat("dlock-gate-", std::hash<std::string>()(server + key), "-");
   const Deadline until = deadline.within(jittered(k_longest_wait));
-  for (Duration pause = 4ms; !until.passed(); pause = std::min<Duration>(pause * 2, 200ms)) {
+  for (Duration pause = k_first_pause; !until.passed();
+       pause = std::min<Duration>(pause * 2, 200ms)) {
     for (int place = 0; place < k_places; ++place) {
       if (os::Fd taken = os::bind_local_name(cat(name, place))) {
         return taken;
       }
+    }
+    if (pause == k_first_pause) {
+      log::detail("letting other runs of this host connect first");
     }
     os::sleep_until(until.within(jittered(pause)));
   }

@@ -32,6 +32,11 @@ LockRules::LockRules(std::string key, Snapshot snapshot)
     m_record.counters = {};
     m_record.runs.clear();
   }
+  // A tick that is too far ahead was claimed while the store's own clock was wrong.
+  if (const auto& mark = m_record.tick_mark;
+      mark && (mark->kept_until <= m_time || mark->time > m_time + k_furthest_tick)) {
+    m_record.tick_mark.reset();
+  }
   for (HoldRecord& hold : m_record.holds) {
     const Ticket* const ticket = ticket_of(hold);
     hold.unguarded = hold.unguarded || (ticket != nullptr && ticket->is_unguarded);
@@ -99,11 +104,12 @@ Queue LockRules::queue() const {
   return queue;
 }
 
-void LockRules::require_size(const Claim& claim) const {
+void LockRules::require_fit(const Claim& claim) {
   if (!m_record.holds.empty() && m_record.holds.front().permits != claim.permits) {
     const int64_t size = m_record.holds.front().permits;
     throw wrong_size(claim, size > 0 ? std::optional(size) : std::nullopt);
   }
+  ticks(claim).require_agreement();
 }
 
 Obstacles LockRules::obstacles(const Claim& claim, const Ticket& ticket) const {
@@ -114,8 +120,8 @@ Obstacles LockRules::obstacles(const Claim& claim, const Ticket& ticket) const {
   return found;
 }
 
-bool LockRules::is_deduplicated(const Claim& claim) const {
-  return claim.dedupe > 0ms && m_record.dedupe_until > m_time;
+bool LockRules::is_deduplicated(const Claim& claim) {
+  return ticks(claim).is_over() || (claim.dedupe > 0ms && m_record.dedupe_until > m_time);
 }
 
 std::pair<std::vector<Ticket>, Duration> LockRules::what_to_await(const Obstacles& obstacles,
@@ -148,6 +154,7 @@ std::vector<Party> LockRules::holders() const {
     party.revoked = hold.revoked;
     party.unguarded = hold.unguarded;
     party.is_one_of_several = hold.is_one_of_several;
+    party.tick = hold.tick;
   }
   // Another program's lock belongs to whoever is first.
   if (!m_snapshot.tickets.empty() && !is_owner(m_snapshot.tickets.front().who.owner)) {
@@ -156,14 +163,16 @@ std::vector<Party> LockRules::holders() const {
   return parties;
 }
 
-Busy LockRules::describe_busy(const Ticket& ticket, const Obstacles& obstacles) const {
+Busy LockRules::describe_busy(const Claim& claim, const Ticket& ticket,
+                              const Obstacles& obstacles) {
   std::vector<Party> parties = holders();
   if (obstacles.parent != nullptr) {
     parties = {obstacles.holds.front()->who.as_party()};
   }
   const auto waiting = queue().waiting;
   return {m_time, parties.empty() ? std::nullopt : std::optional(parties.front()),
-          std::ssize(parties), std::ranges::find(waiting, &ticket) - waiting.begin() + 1};
+          std::ssize(parties), std::ranges::find(waiting, &ticket) - waiting.begin() + 1,
+          ticks(claim).has_started()};
 }
 
 LockState LockRules::describe() const {
@@ -171,7 +180,8 @@ LockState LockRules::describe() const {
                   .time = m_time,
                   .holders = holders(),
                   .history = m_record.history(),
-                  .counters = m_record.counters};
+                  .counters = m_record.counters,
+                  .tick_mark = m_record.tick_mark};
   for (const Ticket* ticket : queue().waiting) {
     if (is_owner(ticket->who.owner) || ticket != m_snapshot.tickets.data()) {
       state.waiters.push_back(ticket->who.as_party());
@@ -192,7 +202,8 @@ bool LockRules::is_obsolete() const {
                    Record::decode(m_snapshot.record).history_until}) <= m_time;
 }
 
-void LockRules::forget_lapsed_grant(const std::string& owner) {
+void LockRules::forget_lapsed_grant(const Claim& claim) {
+  const std::string& owner = claim.owner;
   const auto run = m_record.take_back_run(owner);
   if (run) {
     Counters& tally = m_record.counters;
@@ -202,7 +213,8 @@ void LockRules::forget_lapsed_grant(const std::string& owner) {
     tally.held -= run->held;
   }
   const auto is_own = [&owner](const HoldRecord& hold) { return hold.who.owner == owner; };
-  m_has_forgotten = std::erase_if(m_record.holds, is_own) > 0 || run;
+  m_is_edited = std::erase_if(m_record.holds, is_own) > 0 || run;
+  m_is_edited = ticks(claim).take_back() || m_is_edited;
 }
 
 Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent) {
@@ -212,7 +224,9 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
                   .kept_until = m_time + claim.min_hold,
                   .history = claim.history,
                   .unguarded = !claim.has_process,
-                  .is_one_of_several = claim.is_one_of_several};
+                  .is_one_of_several = claim.is_one_of_several,
+                  .tick = claim.tick ? std::optional(claim.tick->time) : std::nullopt};
+  ticks(claim).start();
   if (parent != nullptr && !parent->shared) {
     // The same token, so that the job around this one can go on using its own.
     hold.root = parent->root;
@@ -245,8 +259,11 @@ Change LockRules::give_up(const Claim& claim, int64_t Counters::*reason) {
   if (tally != nullptr) {
     ++(tally->*reason);
   }
+  TickRules tick = ticks(claim);
+  reason == &Counters::deduplicated && !tick.is_over() ? tick.pass_as_deduplicated()
+                                                       : tick.note_schedule();
   remove_ticket(claim.owner);
-  return finish(tally != nullptr, claim.permits);
+  return finish(tally != nullptr || claim.tick, claim.permits);
 }
 
 Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
@@ -254,15 +271,20 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
   HoldRecord* const hold = hold_of(claim.owner);
   if (hold == nullptr) {
     if (report.outcome == Outcome::cancelled) {
-      forget_lapsed_grant(claim.owner);
+      forget_lapsed_grant(claim);
+    } else {
+      m_change.durable = m_is_edited = ticks(claim).finish(report.outcome);
     }
     return finish(false, claim.permits);
   }
   hold->recorded = hold->recorded || report.is_recorded; // 0.1 drops the flag when it rewrites
   if (report.outcome != Outcome::cancelled) {
     take_result(*hold, claim, report);
-  } else if (Counters* const tally = counters(hold->history)) {
-    --tally->acquired;
+  } else {
+    ticks(claim).take_back();
+    if (Counters* const tally = counters(hold->history)) {
+      --tally->acquired;
+    }
   }
   hold->finished = true;
   hold->note.clear();
@@ -279,6 +301,13 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
     return died_with_job || (other.finished && other.kept_until <= m_time);
   });
   return finish(true, permits);
+}
+
+Change LockRules::begin_anew(const Claim& claim) {
+  HoldRecord& hold = *hold_of(claim.owner);
+  hold.who.since = m_time;
+  hold.kept_until = m_time + claim.min_hold;
+  return {.record = m_record.encode()};
 }
 
 Change LockRules::annotate(const Claim& claim) {
@@ -322,6 +351,9 @@ Change LockRules::revoke(const std::string& owner, const Revocation& revocation)
                 [&](const HoldRecord& hold) { return hold.finished && is_meant(hold.who.owner); });
   if (owner.empty()) {
     m_record.dedupe_until = {};
+    if (m_record.tick_mark) {
+      reopen(*m_record.tick_mark);
+    }
   }
   Change change = finish(m_snapshot.version != 0, permits);
   change.woken.insert(change.woken.end(), revoked.begin(), revoked.end());
@@ -335,6 +367,7 @@ void LockRules::take_result(HoldRecord& hold, const Claim& claim, const ReleaseR
     m_record.dedupe_until = m_time + claim.dedupe;
     m_change.durable = true;
   }
+  m_change.durable = ticks(claim).finish(outcome) || m_change.durable;
   remember(hold, outcome,
            report.outcome == Outcome::ended ? std::nullopt : std::optional(report.exit_status),
            report.waited);
@@ -349,7 +382,7 @@ void LockRules::remember(HoldRecord& hold, Outcome outcome, std::optional<int64_
   }
   const Duration held = std::max(m_time - hold.who.since, 0ms);
   m_record.add_run({hold.who.since, hold.who.host, hold.who.command, waited, held,
-                    std::string(name_of(outcome)), status, hold.token},
+                    std::string(name_of(outcome)), status, hold.token, hold.tick},
                    outcome == Outcome::lost && !status ? hold.who.owner : "");
   ++tally->finished;
   tally->waited += waited;
@@ -375,7 +408,10 @@ void LockRules::remove_ticket(const std::string& owner) {
 }
 
 Change LockRules::finish(bool record_changed, int64_t permits) {
-  if (record_changed || m_has_forgotten) {
+  if (record_changed || m_is_edited) {
+    // Which keeps 0.1, too, from clearing the record out.
+    m_record.needed_until =
+        std::max(m_record.needed_until, m_record.tick_mark.value_or(TickMark()).kept_until);
     m_change.record = m_record.encode();
   }
   m_change.woken = next_in_line(permits, queue());

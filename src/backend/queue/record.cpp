@@ -45,6 +45,7 @@ std::string write_hold(const HoldRecord& hold) {
       .add("unguarded", hold.unguarded ? 1 : 0)
       .add("recorded", hold.recorded ? 1 : 0)
       .add("several", hold.is_one_of_several ? 1 : 0)
+      .add("tick", hold.tick)
       .text();
 }
 
@@ -65,7 +66,38 @@ HoldRecord read_hold(const FieldReader& line) {
                          line.number("revoked_now") != 0},
           .unguarded = line.number("unguarded") != 0,
           .recorded = line.number("recorded") != 0,
-          .is_one_of_several = line.number("several") != 0};
+          .is_one_of_several = line.number("several") != 0,
+          .tick = line.optional_time("tick")};
+}
+
+std::string write_tick_mark(const TickMark& mark) {
+  return FieldWriter("schedule")
+      .add("expression", mark.schedule.expression)
+      .add("zone", mark.schedule.zone)
+      .add("zone_rule", mark.schedule.zone_rule)
+      .add("since", mark.since)
+      .add("time", mark.time)
+      .add("closed", mark.closed)
+      .add("last_good", mark.last_good)
+      .add("kept_until", mark.kept_until)
+      .add("starts", mark.starts)
+      .add("owner", mark.owner)
+      .add("host", mark.host)
+      .add("outcome", mark.outcome)
+      .text();
+}
+
+TickMark read_tick_mark(const FieldReader& line) {
+  return {.schedule = {line.text("expression"), line.text("zone"), line.text("zone_rule")},
+          .since = line.time("since"),
+          .time = line.time("time"),
+          .closed = line.time("closed"),
+          .last_good = line.time("last_good"),
+          .kept_until = line.time("kept_until"),
+          .starts = line.number("starts"),
+          .owner = line.text("owner"),
+          .host = line.text("host"),
+          .outcome = line.text("outcome")};
 }
 
 Record read_head(const FieldReader& line) {
@@ -94,7 +126,8 @@ PastRun read_run(std::string_view text) {
           line.span("held"),
           line.text("outcome"),
           line.optional_number("status"),
-          line.number("token")};
+          line.number("token"),
+          line.optional_time("tick")};
 }
 
 } // namespace
@@ -138,6 +171,8 @@ Record Record::decode(std::string_view text) {
   for (const std::string_view line : lines) {
     if (cut(line, " ").before == "hold") {
       record.holds.push_back(read_hold(FieldReader(line)));
+    } else if (line.starts_with("schedule ")) {
+      record.tick_mark = read_tick_mark(FieldReader(line));
     } else if (line.starts_with("run ")) {
       record.runs.emplace_back(line);
     }
@@ -165,6 +200,9 @@ std::string Record::encode() const {
   for (const HoldRecord& hold : holds) {
     text.append("\n").append(write_hold(hold));
   }
+  if (tick_mark) {
+    text.append("\n").append(write_tick_mark(*tick_mark));
+  }
   for (const std::string& run : runs) {
     text.append("\n").append(run);
   }
@@ -181,6 +219,7 @@ void Record::add_run(const PastRun& run, const std::string& owner) {
                                 .add("outcome", run.outcome)
                                 .add("status", run.exit_status)
                                 .add("token", run.token)
+                                .add("tick", run.tick)
                                 .add("owner", owner)
                                 .text());
   runs.resize(std::min(runs.size(), k_runs_remembered));

@@ -41,6 +41,7 @@ struct HoldRecord {
   bool unguarded = false;
   bool recorded = false; // its result is in the history already
   bool is_one_of_several = false;
+  std::optional<StoreTime> tick;
 };
 
 // The little state that a name has beside its tickets.
@@ -52,13 +53,18 @@ struct Record {
   StoreTime dedupe_until;
   StoreTime history_until;
   Counters counters;
+  std::optional<TickMark> tick_mark;
   Strings runs; // newest first, and read only for display
 
   // Empty text is the record of a name that was never used. Throws an Error for a later format.
   static Record decode(std::string_view text);
   std::string encode() const;
 
-  static std::string_view without_runs(std::string_view text) { return cut(text, "\nrun ").before; }
+  // A schedule's runs stay, since they show its gaps.
+  static std::string_view without_runs(std::string_view text) {
+    const std::string_view head = cut(text, "\nrun ").before;
+    return cut(head, "\nschedule ").after ? text : head;
+  }
 
   // A run that names its owner can be taken back by that owner.
   void add_run(const PastRun& run, const std::string& owner);

@@ -52,7 +52,7 @@ public:
   virtual void before_fork() {}
 
   // The server that the next call must connect to, if that is one with room for few clients.
-  virtual std::string scarce_server() const { return ""; }
+  virtual std::string scarce_server() { return ""; }
 
   // Whether a waiter at that place will be woken. If not, the storage has given up its connection.
   virtual bool keeps_watch(int64_t /*place*/, const Deadline& /*deadline*/) { return true; }

@@ -43,6 +43,8 @@ public:
     const Request request = Request("acquire", claim)
                                 .with("serial", next_serial())
                                 .flag("queue", if_busy == IfBusy::queue)
+                                .flag("stand_by", if_busy == IfBusy::stand_by)
+                                .with("twin_zone", wait.twin_zone)
                                 .with("ticket", wait.ticket)
                                 .flag("listening", listening)
                                 .flag("public", wait.is_lookout)
@@ -54,12 +56,22 @@ public:
         settle = vet_grant(m_router, granter, claim, answer, deadline);
       }
     });
+    if (reply["result"].text == "other_zone" && claim.tick &&
+        reply["zone_rule"].text != wait.twin_zone &&
+        claim.tick->is_same_in(reply["zone_rule"].text)) {
+      wait.twin_zone = reply["zone_rule"].text;
+      return try_acquire(claim, if_busy, deadline);
+    }
     wait = {.ticket = reply["ticket"].text,
             .retry_at = now() + Duration(reply["retry_in"].integer),
             .is_lookout = static_cast<bool>(reply["public"]),
-            .may_hold = static_cast<bool>(reply["token"])};
+            .may_hold = static_cast<bool>(reply["token"]),
+            .twin_zone = wait.twin_zone};
     Attempt attempt = read_attempt(claim, reply, settle);
     m_sweeper.enlist(claim.key, reply, deadline);
+    if (!claim.has_process) {
+      m_sweeper.sweep(deadline); // no release may follow
+    }
     return attempt;
   }
 
@@ -108,7 +120,7 @@ public:
 
   HoldStatus record(const Claim& claim, const ReleaseReport& report,
                     const Deadline& deadline) override {
-    const Reply reply = m_router.run(Request("record", claim).with(report), deadline);
+    const Reply reply = store_result(Request("record", claim), claim, report, deadline);
     HoldStatus status = read_status(claim, reply);
     m_sweeper.enlist(claim.key, reply, deadline);
     return status;
@@ -132,11 +144,10 @@ public:
 
   bool release(const Claim& claim, const ReleaseReport& report, const Deadline& deadline) override {
     m_waits.erase(claim.key + claim.owner);
-    const Reply reply = m_router.run(Request("release", claim)
-                                         .with("serial", next_serial())
-                                         .with("caller", cat(m_identity, "-", getpid()))
-                                         .with(report),
-                                     deadline);
+    const Request request = Request("release", claim)
+                                .with("serial", next_serial())
+                                .with("caller", cat(m_identity, "-", getpid()));
+    const Reply reply = store_result(request, claim, report, deadline);
     m_sweeper.enlist(claim.key, reply, deadline);
     if (report.outcome != Outcome::cancelled) {
       m_sweeper.sweep(deadline);
@@ -173,7 +184,21 @@ private:
     bool is_lookout = false; // it listens for Java's releases on behalf of its lane
     bool summoned = false;
     bool may_hold = false;
+    std::string twin_zone; // the rule of the zone on record, once it is known to give our ticks
   };
+
+  // A success that keeps other runs from starting must outlive a failover, as a grant must.
+  Reply store_result(Request request, const Claim& claim, const ReleaseReport& report,
+                     const Deadline& deadline) {
+    const bool must_last = report.outcome == Outcome::ran &&
+                           (claim.dedupe > 0ms || (claim.tick && claim.tick->attempts > 1));
+    return m_router.run(request.with(report).flag("describe", must_last), deadline,
+                        [&](Server& server, const Reply& answer) {
+                          if (must_last) {
+                            vet_renewal(m_router, server, answer, deadline);
+                          }
+                        });
+  }
 
   // Those that were summoned, unless something else has happened too.
   Strings due_after(std::span<const Claim> claims, const Strings& heard) {
@@ -201,15 +226,21 @@ private:
     }
     if (result == "busy") {
       const StoreTime time(Duration(reply["now"].integer));
-      return Busy{time,
-                  reply["holder"] ? std::optional(read_party(reply["holder"], time)) : std::nullopt,
-                  reply["holders"].integer, reply["place"].integer};
+      return Busy{
+          time, reply["holder"] ? std::optional(read_party(reply["holder"], time)) : std::nullopt,
+          reply["holders"].integer, reply["place"].integer, static_cast<bool>(reply["own_tick"])};
     }
     if (result == "deduplicated") {
       return Deduplicated();
     }
     if (result == "wrong_size") {
       throw wrong_size(claim, reply["permits"].number());
+    }
+    if (claim.tick && result == "tick_is_ahead") {
+      throw tick_is_ahead(claim, *claim.tick, StoreTime(Duration(reply["now"].integer)));
+    }
+    if (claim.tick && result == "other_zone") {
+      throw other_zone(claim, *claim.tick, read_schedule(reply));
     }
     throw result == "write_inside_read" ? write_inside_read(claim) : not_the_scripts(claim);
   }

@@ -3,6 +3,7 @@
 #include "backend/redis/keys.hpp"
 #include "backend/redis/listening.hpp"
 #include "backend/redis/replication.hpp"
+#include "backend/redis/sweeping.hpp"
 #include "backend/redis/vetting.hpp"
 #include "lock/retry.hpp"
 
@@ -120,13 +121,26 @@ void try_listening(Findings& findings, Router& router, const Claim& trial,
   } else {
     findings.push_back({Level::ok, "wake-up", "a trial message arrived"});
   }
-  track_keys(router, server, deadline.share(3));
+  // A balancer may put the first few connections through to a replica.
+  for (int tries = 0; tries < 4 && !server.tracking; ++tries) {
+    server.track_again_at = now();
+    track_keys(router, server, deadline.share(8));
+  }
   findings.push_back(
       server.tracking
           ? Finding{Level::ok, "tracking", "the server reports changes to a held lock"}
           : Finding{Level::warning, "tracking",
                     "CLIENT TRACKING is denied, so a lost lock is noticed up to a second late",
                     k_grant});
+}
+
+void try_index(Findings& findings, Router& router, const Deadline& deadline) try {
+  Sweeper(router).try_index(deadline.share(2));
+} catch (const Error& error) {
+  findings.push_back(
+      {Level::warning, "marks",
+       cat("old marks cannot be cleared out: ", cut(error.what(), "; ").before),
+       cat("allow the keys of ", router.settings().prefix, "dlock-marks as those of a lock")});
 }
 
 void check_primary(Findings& findings, Router& router, const net::Address& address,
@@ -160,6 +174,9 @@ Findings diagnose_servers(Router& router, const Claim& trial, const Deadline& de
   router.run(Request("describe", trial), deadline, describe);
   check_primary(findings, router, home, own.value_or(Info("")), own_replicas);
   try_listening(findings, router, trial, deadline);
+  if (own.value_or(Info(""))["maxmemory_policy"] != "noeviction") {
+    try_index(findings, router, deadline);
+  }
 
   const Addresses primaries = router.topology().primaries(deadline);
   for (const net::Address& address : primaries.size() > 1 ? primaries : Addresses()) {

@@ -53,6 +53,12 @@ bool Info::spares_lasting_keys() const {
          !(*this)["kvrocks_version"].empty();
 }
 
+// The count starts anew after a restart or a failover, but a cache that has evicted stays full.
+bool Info::may_have_evicted() const {
+  const int64_t limit = number("maxmemory").value_or(0);
+  return number("evicted_keys") != 0 || (limit > 0 && number("used_memory") >= limit - limit / 5);
+}
+
 bool is_at_least(std::string_view version, int major, int minor) {
   const auto [first, rest] = cut(version, ".");
   return std::pair(to_integer(first).value_or(0),

@@ -30,7 +30,7 @@ public:
 
   // Whether keys without an expiry are safe from eviction, and whether any key has been evicted.
   bool spares_lasting_keys() const;
-  bool may_have_evicted() const { return number("evicted_keys") != 0; }
+  bool may_have_evicted() const;
 
 private:
   std::string m_text;

@@ -98,6 +98,14 @@ private:
           content.text.starts_with("NOPERM") && !cut(content.text, "' command").after;
       return trace.kind != Trace::Kind::lock || !is_closed;
     }
+    using enum ListQuery::Interest;
+    const bool has_schedule = static_cast<bool>(content["tick"]);
+    if (m_query.interest == schedules) {
+      return has_schedule;
+    }
+    if (!wants_holders() && (has_schedule || m_query.interest == runs)) {
+      return true;
+    }
     if (trace.kind == Trace::Kind::marks) {
       return count.integer == 0 && std::ranges::any_of(content.items, is_owner, &Reply::text);
     }
@@ -140,6 +148,7 @@ private:
     for (const std::string& key : keys) {
       requests.emplace_back("inspect", key)
           .flag("listing", true)
+          .flag("runs", m_query.interest == ListQuery::Interest::runs)
           .with("db", m_router.settings().login.database);
       commands.push_back(requests.back().command(std::exchange(m_sent_script, true)));
     }

@@ -161,18 +161,18 @@ Connection Router::dial(const net::Address& address, const Deadline& deadline) {
 
 Reply Router::ask(Connection& connection, const Command& command, const Deadline& deadline,
                   size_t limit) {
-  int& hang_ups = m_hang_ups[std::string(command.front())];
-  if (hang_ups == 2) {
+  Reception& so_far = m_receptions[std::string(command.front())];
+  if (!so_far.was_answered && so_far.hang_ups == 2) {
     return {.kind = Reply::Kind::error,
             .text =
                 cat("unknown command ", command.front(), ", at which it hangs up as a proxy does")};
   }
   try {
     Reply reply = connection.call(command, deadline, limit);
-    hang_ups = -1; // never again the command's fault
+    so_far.was_answered = true;
     return reply;
   } catch (const Error&) {
-    hang_ups = hang_ups < 0 ? hang_ups : connection.was_closed() ? hang_ups + 1 : 0;
+    so_far.hang_ups = connection.was_closed() ? so_far.hang_ups + 1 : 0;
     throw;
   }
 }

@@ -59,6 +59,11 @@ public:
   bool take_breakage();
 
 private:
+  struct Reception {
+    bool was_answered = false;
+    int hang_ups = 0; // in a row
+  };
+
   Server& server_for(const std::string& key, const Deadline& deadline);
   Reply evaluate(Server& server, Request request, const Deadline& deadline, size_t limit);
   void note_cluster(Server& server, const Reply& reply, const Deadline& deadline);
@@ -70,7 +75,7 @@ private:
   std::unique_ptr<Topology> m_topology;
   std::map<net::Address, Server> m_servers;
   std::map<std::string, net::Address> m_homes;
-  std::map<std::string, int> m_hang_ups;
+  std::map<std::string, Reception> m_receptions; // by command
   bool m_broke = false;
   bool m_was_redirected = false;
 };

@@ -26,7 +26,22 @@ PastRun read_run(const Reply& run) {
           .held = span(run["held"]),
           .outcome = run["outcome"].text,
           .exit_status = run["status"].number(),
-          .token = run["token"].number().value_or(0)};
+          .token = run["token"].number().value_or(0),
+          .tick = instant(run["tick"])};
+}
+
+TickMark read_tick_mark(const Reply& mark) {
+  const auto time = [&mark](std::string_view name) { return StoreTime(span(mark[name])); };
+  return {.schedule = read_schedule(mark),
+          .since = time("since"),
+          .time = time("time"),
+          .closed = time("closed"),
+          .last_good = time("last_good"),
+          .kept_until = time("kept_until"),
+          .starts = mark["starts"].integer,
+          .owner = mark["owner"].text,
+          .host = mark["host"].text,
+          .outcome = mark["outcome"].text};
 }
 
 } // namespace
@@ -61,6 +76,16 @@ Request::Request(std::string_view operation, const Claim& claim)
       .with("pid", claim.pid)
       .with("command", claim.command)
       .with("note", claim.note);
+  if (const auto& tick = claim.tick) {
+    with("tick", tick->time.time_since_epoch())
+        .with("next_tick", tick->next.time_since_epoch())
+        .with("kept_for", tick->kept_for)
+        .with("attempts", tick->attempts)
+        .with("expression", tick->schedule.expression)
+        .with("zone", tick->schedule.zone)
+        .with("zone_rule", tick->schedule.zone_rule)
+        .flag("zone_is_chosen", !tick->is_same_in);
+  }
 }
 
 Request& Request::with(std::string_view name, std::string value) {
@@ -112,6 +137,10 @@ Counters read_counters(const Reply& state) {
           .last_success = instant(state["last_success"])};
 }
 
+ScheduleText read_schedule(const Reply& reply) {
+  return {reply["expression"].text, reply["zone"].text, reply["zone_rule"].text};
+}
+
 Party read_party(const Reply& reply, StoreTime time) {
   const auto expires = reply["lane"] ? std::nullopt : instant(reply["expires"]);
   return {.owner = reply["owner"].text,
@@ -127,7 +156,8 @@ Party read_party(const Reply& reply, StoreTime time) {
           .finished = static_cast<bool>(reply["finished"]),
           .revoked = static_cast<bool>(reply["revoked"]),
           .unguarded = static_cast<bool>(reply["unguarded"]),
-          .is_one_of_several = static_cast<bool>(reply["several"])};
+          .is_one_of_several = static_cast<bool>(reply["several"]),
+          .tick = instant(reply["tick"])};
 }
 
 LockState read_lock_state(const std::string& key, const Reply& reply) {
@@ -150,6 +180,9 @@ LockState read_lock_state(const std::string& key, const Reply& reply) {
     state.history.push_back(read_run(run));
   }
   state.history.resize(std::min(state.history.size(), k_runs_remembered));
+  if (reply["tick_mark"]) {
+    state.tick_mark = read_tick_mark(reply["tick_mark"]);
+  }
   if (const auto until = instant(reply["dedupe_until"]); until > state.time) {
     state.dedupe_left = *until - state.time;
   }

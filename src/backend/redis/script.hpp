@@ -34,6 +34,7 @@ private:
 };
 
 Counters read_counters(const Reply& state);
+ScheduleText read_schedule(const Reply& reply);
 Party read_party(const Reply& reply, StoreTime time);
 LockState read_lock_state(const std::string& key, const Reply& reply);
 

@@ -8,19 +8,21 @@ namespace dlock::redis {
 
 void Sweeper::enlist(const std::string& key, const Reply& reply, const Deadline& deadline) try {
   constexpr int64_t k_old_for_each_new = 4;
-  if (reply["enlist"] && !m_enlisted.contains(key)) {
-    schedule(key, reply["enlist"].text, deadline);
+  if (reply["enlist"] && !m_has_failed && !m_enlisted.contains(key)) {
+    schedule(key, reply["enlist"].text, deadline.share(4));
     m_enlisted.insert(key);
     m_owed += k_old_for_each_new;
   }
 } catch (const Error& error) {
+  m_has_failed = true; // the index may be on another node, and the lease is running
   log::detail(cat("the marks will not be cleared out: ", error.what()));
 }
 
-void Sweeper::sweep(const Deadline& deadline) try {
+void Sweeper::sweep(const Deadline& whole) try {
   if (m_owed == 0) {
     return;
   }
+  const Deadline deadline = whole.share(4);
   const Reply due =
       m_router.run(Request("take_due", index()).with("count", std::exchange(m_owed, 0)), deadline);
   for (const Reply& name : due["names"].items) {
@@ -29,6 +31,10 @@ void Sweeper::sweep(const Deadline& deadline) try {
   }
 } catch (const Error& error) {
   log::detail(cat("stopped clearing out old marks: ", error.what()));
+}
+
+void Sweeper::try_index(const Deadline& deadline) {
+  schedule("-", "", deadline);
 }
 
 // Without a time, the key leaves the index.

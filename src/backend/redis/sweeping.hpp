@@ -15,7 +15,10 @@ public:
   void enlist(const std::string& key, const Reply& reply, const Deadline& deadline);
 
   // Clears out more old names than were entered since the last call.
-  void sweep(const Deadline& deadline);
+  void sweep(const Deadline& whole);
+
+  // Throws if the index cannot be used.
+  void try_index(const Deadline& deadline);
 
 private:
   std::string index() const { return m_router.settings().prefix + "dlock-marks"; }
@@ -24,6 +27,7 @@ private:
   Router& m_router;
   std::set<std::string> m_enlisted;
   int64_t m_owed = 0;
+  bool m_has_failed = false;
 };
 
 } // namespace dlock::redis

@@ -32,8 +32,8 @@ std::string why_marks_may_be_lost(const Info& info) {
   }
   const std::string_view policy = info["maxmemory_policy"];
   return cat(policy.empty() ? "it will not say whether it evicts keys"
-                            : cat("it has evicted keys under maxmemory-policy ", policy),
-             ", so a dedupe mark or a minimum hold may be gone; ",
+                            : cat("it is full or has evicted keys under maxmemory-policy ", policy),
+             ", so a tick, a dedupe mark or a minimum hold may be forgotten; ",
              policy.empty() ? "grant +info" : "choose noeviction or a volatile-* policy",
              ", or accept that with --allow-eviction");
 }
@@ -42,7 +42,7 @@ Duration vet_grant(Router& router, Server& server, const Claim& claim, const Rep
                    const Deadline& deadline) {
   const Info info = learn_about(router, server, reply, deadline);
   vet_write(router, server, info, deadline);
-  if ((claim.dedupe > 0ms || claim.min_hold > 0ms) && !router.settings().allows_eviction) {
+  if (claim.relies_on_marks() && !router.settings().allows_eviction) {
     if (const std::string reason = why_marks_may_be_lost(info); !reason.empty()) {
       throw connection_error(server.commands.address(), {Fault::unsuitable, reason});
     }

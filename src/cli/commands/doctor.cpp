@@ -28,7 +28,11 @@ void check_secret_file(Findings& findings, const std::string& path) {
 
 void check_settings(Findings& findings, const Settings& settings, const ChosenStore& store) {
   const Settings::Layer* const layer = settings.layer_of("url");
-  const bool has_secret = !secrets_in(store.options.url).empty();
+  // Beside a password from elsewhere, a lone word is a user.
+  const std::string shown = without_secrets(store.options.url);
+  const bool has_secret =
+      cut(store.options.password ? replace_all(shown, "//***@", "") : shown, "***")
+          .after.has_value();
   if (layer != nullptr && layer->source == Settings::Source::environment) {
     const auto in_file = std::ranges::find_if(settings.layers(), [](const Settings::Layer& other) {
       return other.source == Settings::Source::file && other.values.contains("url");
@@ -131,6 +135,7 @@ Exit execute_doctor(const Settings& settings) {
   const Claim trial{.key = settings.prefix() + owner,
                     .owner = owner,
                     .lease = read_lease(settings),
+                    .history = 1ms, // so that it is written, and gone at once
                     .host = printable(os::host_name()),
                     .pid = getpid(),
                     .command = "dlock doctor"};

@@ -7,33 +7,58 @@ namespace dlock::cli {
 
 namespace {
 
-std::string as_table(const LockState& state) {
-  if (state.history.empty()) {
-    return printable(state.key) + " has no runs on record\n";
+using States = std::vector<LockState>;
+
+Table::Cell outcome_of(const PastRun& run) {
+  const bool has_status = run.outcome == name_of(Outcome::failed) && run.exit_status;
+  return {has_status ? cat(run.outcome, " (", *run.exit_status, ")") : run.outcome,
+          run.outcome == name_of(Outcome::ran)     ? Colour::green
+          : run.outcome == name_of(Outcome::ended) ? Colour::plain
+                                                   : Colour::red};
+}
+
+// Without a prefix, the runs are those of one name, which is then left out.
+std::string as_table(const States& states, const std::optional<std::string>& prefix) {
+  std::vector<std::pair<const PastRun*, const std::string*>> runs;
+  for (const LockState& state : states) {
+    for (const PastRun& run : state.history) {
+      runs.emplace_back(&run, &state.key);
+    }
   }
+  if (runs.empty()) {
+    return prefix ? "no runs are on record\n"
+                  : printable(states.front().key) + " has no runs on record\n";
+  }
+  if (prefix) {
+    std::ranges::stable_sort(runs, std::greater(),
+                             [](const auto& item) { return item.first->started; });
+  }
+  const bool has_ticks =
+      std::ranges::any_of(runs, [](const auto& item) { return item.first->tick.has_value(); });
+  const auto shown = [&]<typename Item>(std::vector<Item> row) {
+    row.erase(row.end() - (has_ticks ? 0 : 1), row.end());
+    row.erase(row.begin(), row.begin() + (prefix ? 0 : 1));
+    return row;
+  };
   using enum Table::Kind;
-  Table table({{"STARTED (UTC)", word},
-               {"HOST"},
-               {"COMMAND"},
-               {"WAITED", number},
-               {"RAN", number},
-               {"OUTCOME", word}});
-  for (const PastRun& run : state.history) {
-    const bool has_status = run.outcome == name_of(Outcome::failed) && run.exit_status;
-    table.add({os::format_utc(run.started, "%Y-%m-%d %H:%M:%S"),
-               run.host,
-               run.command,
-               rounded_duration(run.waited),
-               rounded_duration(run.held),
-               {has_status ? cat(run.outcome, " (", *run.exit_status, ")") : run.outcome,
-                run.outcome == name_of(Outcome::ran)     ? Colour::green
-                : run.outcome == name_of(Outcome::ended) ? Colour::plain
-                                                         : Colour::red}});
+  Table table(shown(std::vector<Table::Column>{{"NAME"},
+                                               {"STARTED (UTC)", word},
+                                               {"HOST"},
+                                               {"COMMAND"},
+                                               {"WAITED", number},
+                                               {"RAN", number},
+                                               {"OUTCOME", word},
+                                               {"TICK (UTC)", word}}));
+  for (const auto& [run, key] : runs) {
+    table.add(shown(std::vector<Table::Cell>{
+        key->substr(prefix.value_or("").size()), os::format_utc(run->started, "%Y-%m-%d %H:%M:%S"),
+        run->host, run->command, rounded_duration(run->waited), rounded_duration(run->held),
+        outcome_of(*run), minute_of(run->tick)}));
   }
   return table.render();
 }
 
-std::string as_json(const LockState& state) {
+Json as_json(const LockState& state) {
   Json runs = Json::array();
   for (const PastRun& run : state.history) {
     runs.push_back({{"started", to_json(run.started)},
@@ -43,17 +68,43 @@ std::string as_json(const LockState& state) {
                     {"run_ms", to_json(run.held)},
                     {"outcome", run.outcome},
                     {"exit_status", to_json(run.exit_status)},
-                    {"token", run.token}});
+                    {"token", run.token},
+                    {"tick", to_json(run.tick)}});
   }
-  return json_line({{"key", state.key}, {"runs", runs}});
+  return {{"key", state.key}, {"runs", runs}};
+}
+
+// The one name that the operand means, unless it is a pattern. A name may look like one.
+std::optional<LockState> named_state(const Settings& settings, const ChosenStore& store) {
+  if (settings.operands().empty()) {
+    return std::nullopt;
+  }
+  const std::string& operand = settings.operands().front();
+  LockState state = store.inspect(key_for(settings, operand, {}));
+  const bool is_pattern =
+      operand.find_first_of("*?[") != std::string::npos && state.history.empty();
+  return is_pattern ? std::nullopt : std::optional(std::move(state));
 }
 
 } // namespace
 
 Exit execute_history(const Settings& settings) {
-  const std::string key = key_for(settings, settings.operands().front(), {});
-  const LockState state = ChosenStore(settings).inspect(key);
-  print(settings.flag("json") ? as_json(state) : as_table(state));
+  const Duration since = settings.duration("since").value_or(k_longest_duration);
+  const ChosenStore store(settings);
+  const auto named = named_state(settings, store);
+  States states = named ? States{*named} : store.list(settings, ListQuery::Interest::runs);
+  Json list = Json::array();
+  for (LockState& state : states) {
+    std::erase_if(state.history, [&](const PastRun& run) {
+      return state.time - (run.started + run.held) > since;
+    });
+    if (settings.flag("json") && (named || !state.history.empty())) {
+      list.push_back(as_json(state));
+    }
+  }
+  print(settings.flag("json")
+            ? json_line(named ? list.front() : list)
+            : as_table(states, named ? std::nullopt : std::optional(settings.prefix())));
   return {};
 }
 

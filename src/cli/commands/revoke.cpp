@@ -2,6 +2,7 @@
 #include "cli/commands/release.hpp"
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
+#include "cli/output/table.hpp"
 #include "cli/store.hpp"
 #include "lock/retry.hpp"
 #include "os/host.hpp"
@@ -84,6 +85,7 @@ public:
       std::erase_if(before.holders,
                     [&owner](const Party& holder) { return holder.owner != owner; });
       before.dedupe_left.reset();
+      before.tick_mark.reset();
     }
     const LockState left = await_departure(before);
     tell(std::move(before), left);
@@ -164,9 +166,14 @@ private:
         say(what_became_of(holder, before.time));
       }
     }
+    const bool had_tick = before.tick_mark && before.tick_mark->starts > 0;
+    if (had_tick) {
+      say(cat("cleared the tick of ", minute_of(before.tick_mark->time),
+              " UTC, which can now run again"));
+    }
     if (before.dedupe_left) {
       say("cleared the dedupe mark");
-    } else if (before.holders.empty()) {
+    } else if (before.holders.empty() && !had_tick) {
       say("it was not held");
     }
   }

@@ -2,13 +2,18 @@
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
 #include "cli/output/table.hpp"
+#include "cli/scheduling.hpp"
 #include "cli/store.hpp"
 
 namespace dlock::cli {
 
 namespace {
 
-using States = std::vector<LockState>;
+struct Assessed : LockState {
+  bool has_problem = false; // that `check` would report
+};
+
+using States = std::vector<Assessed>;
 
 std::string as_table(const States& states, const std::string& prefix) {
   if (states.empty()) {
@@ -23,7 +28,7 @@ std::string as_table(const States& states, const std::string& prefix) {
                {"LOST", number},
                {"AVG WAIT", number},
                {"AVG HOLD", number}});
-  for (const LockState& state : states) {
+  for (const Assessed& state : states) {
     const Counters& c = state.counters;
     const auto mean = [&c](Duration total) {
       return c.finished > 0 ? rounded_duration(total / c.finished) : "";
@@ -39,7 +44,7 @@ std::string as_table(const States& states, const std::string& prefix) {
 
 std::string as_json(const States& states) {
   Json list = Json::array();
-  for (const LockState& state : states) {
+  for (const Assessed& state : states) {
     const Counters& c = state.counters;
     list.push_back({{"key", state.key},
                     {"acquired", c.acquired},
@@ -50,7 +55,8 @@ std::string as_json(const States& states) {
                     {"lost", c.lost},
                     {"wait_ms", to_json(c.waited)},
                     {"hold_ms", to_json(c.held)},
-                    {"last_success", to_json(c.last_success)}});
+                    {"last_success", to_json(c.last_success)},
+                    {"schedule_problem", state.has_problem}});
   }
   return json_line(list);
 }
@@ -62,23 +68,25 @@ std::string seconds(Duration duration) {
 struct Metric {
   std::string_view name;
   std::string_view help;
-  std::string (*value)(const LockState&); // empty: no sample
+  std::string (*value)(const Assessed&);
 };
 
 // clang-format off
 constexpr auto k_metrics = std::to_array<Metric>({
-  {"acquired_total", "Runs that got the lock.", [](const LockState& s) { return cat(s.counters.acquired); }},
-  {"busy_total", "Runs that gave up on the busy lock.", [](const LockState& s) { return cat(s.counters.busy); }},
-  {"deduplicated_total", "Runs skipped by --dedupe.", [](const LockState& s) { return cat(s.counters.deduplicated); }},
-  {"finished_total", "Runs whose hold has ended.", [](const LockState& s) { return cat(s.counters.finished); }},
-  {"failed_total", "Runs that held the lock and did not succeed.", [](const LockState& s) { return cat(s.counters.failed); }},
-  {"lost_total", "Runs that lost the lock.", [](const LockState& s) { return cat(s.counters.lost); }},
-  {"wait_seconds_total", "Time that finished runs waited.", [](const LockState& s) { return seconds(s.counters.waited); }},
-  {"hold_seconds_total", "Time that finished runs held the lock.", [](const LockState& s) { return seconds(s.counters.held); }},
-  {"holders", "Current holders.", [](const LockState& s) { return cat(s.holders.size()); }},
-  {"waiters", "Current waiters.", [](const LockState& s) { return cat(s.waiters.size()); }},
-  {"last_success_timestamp_seconds", "When a job last exited 0.", [](const LockState& s) {
-     return s.counters.last_success ? seconds(s.counters.last_success->time_since_epoch()) : ""; }},
+  {"acquired_total", "Runs that got the lock.", [](const Assessed& s) { return cat(s.counters.acquired); }},
+  {"busy_total", "Runs that gave up on the busy lock.", [](const Assessed& s) { return cat(s.counters.busy); }},
+  {"deduplicated_total", "Runs skipped by --dedupe or --schedule.", [](const Assessed& s) { return cat(s.counters.deduplicated); }},
+  {"finished_total", "Runs whose hold has ended.", [](const Assessed& s) { return cat(s.counters.finished); }},
+  {"failed_total", "Runs that held the lock and did not succeed.", [](const Assessed& s) { return cat(s.counters.failed); }},
+  {"lost_total", "Runs that lost the lock.", [](const Assessed& s) { return cat(s.counters.lost); }},
+  {"wait_seconds_total", "Time that finished runs waited.", [](const Assessed& s) { return seconds(s.counters.waited); }},
+  {"hold_seconds_total", "Time that finished runs held the lock.", [](const Assessed& s) { return seconds(s.counters.held); }},
+  {"holders", "Current holders.", [](const Assessed& s) { return cat(s.holders.size()); }},
+  {"waiters", "Current waiters.", [](const Assessed& s) { return cat(s.waiters.size()); }},
+  {"last_success_timestamp_seconds", "When a job last exited 0; 0 if none has.", [](const Assessed& s) {
+     return seconds(s.counters.last_success.value_or(StoreTime()).time_since_epoch()); }},
+  {"schedule_problem", "1 if a tick was missed or failed, or a run has outlasted the next.", [](const Assessed& s) {
+     return cat(s.has_problem ? 1 : 0); }},
 });
 // clang-format on
 
@@ -90,7 +98,7 @@ std::string label_value(const std::string& key) {
 
 std::string as_prometheus(const States& states) {
   Strings labels;
-  for (const LockState& state : states) {
+  for (const Assessed& state : states) {
     labels.push_back(label_value(state.key));
   }
   std::string text;
@@ -98,9 +106,8 @@ std::string as_prometheus(const States& states) {
     text += cat("# HELP dlock_", metric.name, " ", metric.help, "\n# TYPE dlock_", metric.name,
                 metric.name.ends_with("_total") ? " counter\n" : " gauge\n");
     for (size_t i = 0; i < states.size(); ++i) {
-      const std::string value = metric.value(states[i]);
-      text += value.empty() ? ""
-                            : cat("dlock_", metric.name, "{key=\"", labels[i], "\"} ", value, "\n");
+      text +=
+          cat("dlock_", metric.name, "{key=\"", labels[i], "\"} ", metric.value(states[i]), "\n");
     }
   }
   return text;
@@ -112,7 +119,13 @@ Exit execute_stats(const Settings& settings) {
   settings.exclude("json", "format");
   const StatsFormat format =
       settings.choice("format", k_stats_formats, settings.flag("json") ? "json" : "table").value;
-  const States states = ChosenStore(settings).list(settings, ListQuery::Interest::counters);
+  const Duration late = read_late(settings);
+  States states;
+  for (LockState& state : ChosenStore(settings).list(settings, ListQuery::Interest::counters)) {
+    const bool has_problem =
+        state.tick_mark && !schedule::assess(state, *state.tick_mark, late).problem.empty();
+    states.push_back({std::move(state), has_problem});
+  }
   print(format == StatsFormat::table  ? as_table(states, settings.prefix())
         : format == StatsFormat::json ? as_json(states)
                                       : as_prometheus(states));

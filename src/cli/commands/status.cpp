@@ -1,6 +1,7 @@
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
 #include "cli/output/table.hpp"
+#include "cli/scheduling.hpp"
 #include "cli/store.hpp"
 
 namespace dlock::cli {
@@ -18,6 +19,17 @@ std::string headline(const LockState& state) {
     line += cat("; --dedupe skips it for another ", rounded_duration(*state.dedupe_left));
   }
   return line + "\n";
+}
+
+std::string schedule_of(const TickMark& mark, const schedule::Health& health) {
+  return printable(cat("scheduled ", quote(mark.schedule.expression), " in ",
+                       mark.schedule.zone_label(), "; next tick ", minute_of(health.next_tick),
+                       " UTC")) +
+         "\n" +
+         printable(cat("last tick ", minute_of(health.last_tick), " UTC: ", health.outcome,
+                       health.host.empty() ? "" : " on ", health.host)) +
+         "\n" +
+         (health.problem.empty() ? "" : paint(printable(health.problem), Colour::red) + "\n");
 }
 
 Table::Cell role_of(const Party& holder) {
@@ -66,10 +78,16 @@ Exit execute_status(const Settings& settings) {
   if (!settings.all("quiet").empty()) {
     return {state.holders.empty() ? 1 : 0};
   }
+  const auto& mark = state.tick_mark;
+  const schedule::Health health =
+      mark ? schedule::assess(state, *mark, read_late(settings)) : schedule::Health();
   if (settings.flag("json")) {
-    print(json_line(to_json(state)));
+    Json json = to_json(state);
+    json["schedule"] = mark ? to_json(*mark, health) : Json();
+    print(json_line(json));
   } else {
-    print(headline(state) + (state.holders.empty() && state.waiters.empty() ? "" : parties(state)));
+    print(headline(state) + (mark ? schedule_of(*mark, health) : "") +
+          (state.holders.empty() && state.waiters.empty() ? "" : parties(state)));
   }
   return {};
 }

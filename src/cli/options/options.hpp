@@ -23,6 +23,7 @@ constexpr Uses release = 1U << 6U;
 constexpr Uses doctor = 1U << 7U;
 constexpr Uses function = 1U << 8U;
 constexpr Uses offline = 1U << 9U;
+constexpr Uses check = 1U << 10U;
 } // namespace use
 
 // The one definition from which parsing, --help, the configuration file and completions follow.
@@ -44,11 +45,12 @@ namespace table {
 
 constexpr Uses k_jobs = use::run | use::function;
 constexpr Uses k_locking = k_jobs | use::acquire;
-constexpr Uses k_printing =
-    use::status | use::list | use::history | use::stats | use::doctor | use::acquire | use::release;
+constexpr Uses k_printing = use::status | use::list | use::history | use::stats | use::check |
+                            use::doctor | use::acquire | use::release;
 constexpr Uses k_online = k_locking | k_printing;
 
 constexpr std::string_view k_lock = "Taking the lock";
+constexpr std::string_view k_schedule = "Once for each tick";
 constexpr std::string_view k_job = "Running the job";
 constexpr std::string_view k_store = "Choosing the store";
 constexpr std::string_view k_output = "Output";
@@ -74,11 +76,16 @@ inline constexpr auto k_options = std::to_array<Option>({
   {"fallback", 0, "TEXT", k_lock, k_jobs, "Shell text to run, unlocked, if the lock stays busy"},
   {"busy-exit-code", 'E', "N", k_lock, k_locking, "Exit status of the failing strategies (default 75)"},
   {"pid", 0, "PID", k_lock, use::acquire, "Hold the lock for this process (default: the calling shell)"},
-  {"force", 0, "", k_lock, use::release, "Revoke whoever holds NAME, and clear its minimum hold and dedupe mark"},
+  {"force", 0, "", k_lock, use::release, "Revoke whoever holds NAME, and clear its minimum hold, dedupe mark and last tick"},
   {"now", 0, "", k_lock, use::release, "With --force: kill the job at once, without its grace"},
   {"owner", 0, "ID", k_lock, use::release, "With --force: revoke only this holder, given as HOST:PID or by its owner"},
   {"note", 0, "TEXT", k_lock, use::release, "With --force: the reason, which the job's dlock prints"},
   {"status", 0, "N", k_lock, use::release, "The exit status of the locked block, for the history (default 0)"},
+
+  {"schedule", 0, "CRON", k_schedule, k_jobs, "Run once for each tick of this crontab schedule, such as '0 3 * * *', on all hosts together"},
+  {"tz", 0, "ZONE", k_schedule, k_jobs, "The schedule's time zone (default: the host's)"},
+  {"attempts", 0, "N", k_schedule, k_jobs, "How many runs may start for one tick, until one succeeds (default 1)"},
+  {"late", 0, "DURATION", k_schedule, use::check | use::stats, "How old a tick may be without a success or a live run (default 5m)"},
 
   {"command", 'c', "TEXT", k_job, use::run, "Run shell text; the ARGs are its $1, $2, ..."},
   {"min-hold", 0, "DURATION", k_job, k_locking, "Keep the lock taken for this long after it was acquired"},
@@ -103,12 +110,13 @@ inline constexpr auto k_options = std::to_array<Option>({
   {"tls-verify", 0, "WHAT", k_store, k_online, "How much of the server's certificate to verify (default full)", k_configurable, "", words_of<k_tls_verifications>},
   {"connect-timeout", 0, "DURATION", k_store, k_online, "How long the store may fail to answer (default 3s)", k_configurable},
   {"replicas", 0, "auto|N", k_store, k_online, "How many replicas must acknowledge a lock (default auto)", k_configurable},
-  {"allow-eviction", 0, "", k_store, k_online, "Accept a Redis that may have evicted a dedupe mark or a minimum hold", k_configurable},
+  {"allow-eviction", 0, "", k_store, k_online, "Accept a Redis that may have evicted a tick, a dedupe mark or a minimum hold", k_configurable},
   {"config", 0, "FILE", k_store, k_online, "Read this configuration instead of the usual ones", false, "DLOCK_CONFIG"},
 
   {"json", 0, "", k_output, k_printing, "Print JSON"},
   {"shell", 0, "", k_output, use::acquire, "Print shell assignments, for eval"},
   {"watch", 0, "", k_output, use::list, "Keep the table current"},
+  {"since", 0, "DURATION", k_output, use::history, "Show only the runs that ended within this time"},
   {"format", 0, "FORMAT", k_output, use::stats, "How to print the counters (default table)", false, "", words_of<k_stats_formats>},
   {"report", 0, "FILE", k_output, k_locking, "Append one JSON line for each run"},
   {"verbose", 'v', "", k_output, k_online, "Log each step to stderr", k_configurable},

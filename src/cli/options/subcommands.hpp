@@ -26,6 +26,7 @@ std::span<const Subcommand> all_subcommands();
 Exit execute_run(const Settings& settings);
 Exit execute_status(const Settings& settings);
 Exit execute_list(const Settings& settings);
+Exit execute_check(const Settings& settings);
 Exit execute_history(const Settings& settings);
 Exit execute_stats(const Settings& settings);
 Exit execute_acquire(const Settings& settings);

@@ -4,13 +4,20 @@
 
 namespace dlock::cli {
 
+namespace {
+
+Json known(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
+} // namespace
+
 Json to_json(StoreTime time) {
   const std::string thousandths = std::to_string(1000 + time.time_since_epoch().count() % 1000);
   return os::format_utc(time, "%Y-%m-%dT%H:%M:%S." + thousandths.substr(1) + "Z");
 }
 
 Json to_json(const std::vector<Party>& parties) {
-  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json list = Json::array();
   for (const Party& party : parties) {
     list.push_back({{"owner", party.owner},
@@ -24,7 +31,8 @@ Json to_json(const std::vector<Party>& parties) {
                     {"slot", to_json(party.slot)},
                     {"finished", party.finished},
                     {"revoked", party.revoked},
-                    {"note", known(party.note)}});
+                    {"note", known(party.note)},
+                    {"tick", to_json(party.tick)}});
   }
   return list;
 }
@@ -36,6 +44,16 @@ Json to_json(const LockState& state) {
           {"waiters", to_json(state.waiters)},
           {"permits", to_json(state.permits)},
           {"dedupe_left_ms", to_json(state.dedupe_left)}};
+}
+
+Json to_json(const TickMark& mark, const schedule::Health& health) {
+  return {{"schedule", mark.schedule.expression},
+          {"tz", mark.schedule.zone_label()},
+          {"last_tick", to_json(health.last_tick)},
+          {"outcome", known(health.outcome)},
+          {"host", known(health.host)},
+          {"next_tick", to_json(health.next_tick)},
+          {"problem", known(health.problem)}};
 }
 
 std::string json_line(const Json& value) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/text.hpp"
-#include "lock/lock_state.hpp"
+#include "schedule/health.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -21,6 +21,7 @@ inline Json to_json(Duration duration) {
 Json to_json(StoreTime time);
 Json to_json(const std::vector<Party>& parties);
 Json to_json(const LockState& state);
+Json to_json(const TickMark& mark, const schedule::Health& health);
 
 template <typename Value>
 Json to_json(const std::optional<Value>& value) {

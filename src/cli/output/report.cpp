@@ -30,6 +30,7 @@ Json describe_run(const RunResult& result, const std::vector<Claim>& claims, int
           {"pid", first.pid},
           {"command", first.command},
           {"token", result.grants.empty() ? Json() : Json(result.grants.front().token)},
+          {"tick", first.tick ? to_json(first.tick->time) : Json()},
           {"wait_ms", to_json(result.waited)},
           {"run_ms", to_json(result.ran)},
           {"message", result.message}};

@@ -77,6 +77,10 @@ std::string age_of(const Party& party, StoreTime time) {
   return party.since ? rounded_duration(time - *party.since) : "";
 }
 
+std::string minute_of(std::optional<StoreTime> tick) {
+  return tick ? os::format_utc(*tick, "%Y-%m-%d %H:%M") : "";
+}
+
 std::string lease_of(const Party& party) {
   return party.lease_left ? rounded_duration(*party.lease_left) : "";
 }

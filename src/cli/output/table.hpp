@@ -47,5 +47,6 @@ private:
 // The cells that several tables share. Empty for what is unknown.
 std::string age_of(const Party& party, StoreTime time);
 std::string lease_of(const Party& party);
+std::string minute_of(std::optional<StoreTime> tick);
 
 } // namespace dlock::cli

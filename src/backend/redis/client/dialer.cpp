@@ -14,9 +14,13 @@ Connection Dialer::dial(const net::Address& address, Login login, const Deadline
   }
   Connection connection = open(address, deadline);
   // As a password first, because the server logs the names of users that it refuses.
-  if (login.user_may_be_password &&
-      !connection.call({"AUTH", login.user.value_or("")}, deadline).is_error()) {
-    login.user.reset();
+  if (login.user_may_be_password) {
+    const Reply reply = connection.call({"AUTH", login.user.value_or("")}, deadline);
+    if (!reply.is_error()) {
+      login.user.reset();
+    } else if (const Error error = login_error(address, "AUTH", reply.text); error.is_outage()) {
+      throw Error(error);
+    }
   }
   connection.log_in(login);
   return connection;

@@ -44,6 +44,7 @@ constexpr auto k_known_replies = std::to_array<KnownReply>({
     {"MASTERDOWN", Fault::transient, k_later},
     {"UNBLOCKED", Fault::transient, k_later},
     {"BUSY ", Fault::transient, k_later},
+    {"as a proxy does", Fault::unsuitable, "give the URL of the server behind it"},
     {"unknown command", Fault::unsuitable,
      "dlock-stores(7) says what dlock needs, and a Sentinel takes redis+sentinel://"},
 });
@@ -101,7 +102,8 @@ Error reply_error(const net::Address& address, const std::string& reply) {
 
 bool is_not_offered(const std::string& reply) {
   const KnownReply* const known = recognise(reply);
-  return known == nullptr || known->cure == k_grant || known->fault == Fault::unsuitable;
+  return known == nullptr || known->fault == Fault::unsuitable ||
+         (known->fault == Fault::denied && known->meaning.empty());
 }
 
 Error foreign_reply_error(const net::Address& address) {

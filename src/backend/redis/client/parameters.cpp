@@ -74,15 +74,6 @@ constexpr std::string_view k_harmless =
     "readtimeout resolvedns responsetimeout retryontimeout socketconnecttimeout socketkeepalive "
     "sockettimeout sslprotocols synctimeout timeout version writetimeout";
 
-// What is not shaped like a parameter may be a stray piece of the password.
-std::string subject(const std::string& name, Value value) {
-  constexpr size_t k_longest = 40;
-  const bool is_name =
-      !value.empty() && name.size() <= k_longest &&
-      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz_-.[]") == std::string::npos;
-  return is_name ? "its parameter " + quote(name) : "one of its parameters";
-}
-
 } // namespace
 
 Parameters Parameters::read(const Url& url) {
@@ -101,7 +92,7 @@ Parameters Parameters::read(const Url& url) {
                         : "means nothing to dlock; remove it, or see dlock-stores(7)");
       }
     } catch (const Error& error) {
-      throw bad_url(cat(subject(name, value), " ", error.what()));
+      throw bad_url(cat(parameter_in_words(name, !value.empty()), " ", error.what()));
     }
   }
   return parameters;

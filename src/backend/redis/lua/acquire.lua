@@ -5,13 +5,15 @@ local function describe_server(reply, sections)
   end
   reply.info = info('replication')
   for _, section in ipairs(sections) do
-    reply.info = reply.info .. info(section)
+    reply.info = reply.info .. (section and info(section) or '')
   end
   reply.mode = server_mode()
   return reply
 end
 
+-- The next two follow doctor's trial lock, of which nothing is to stay.
 function operations.describe()
+  call('del', key.state)
   return describe_server({}, { 'server', 'memory', 'stats', 'persistence' })
 end
 
@@ -21,8 +23,7 @@ function operations.ring()
 end
 
 local function describe_granter()
-  local has_marks = request.dedupe or request.min_hold
-  return describe_server({}, has_marks and { 'server', 'memory', 'stats' } or { 'server' })
+  return describe_server({}, { 'server', has_marks and 'memory', has_marks and not never_evicts() and 'stats' })
 end
 
 local function granted(reply, hold)
@@ -38,6 +39,11 @@ local function kind_and_size()
   local kind = require_kind()
   if kind == 'semaphore' and (request.permits or owns_semaphore()) then
     reclaim_permits()
+    -- A counter of ours has an expiry, and is too low if its permits have been evicted.
+    if request.permits and call('pttl', key.lock) > 0 and free_permits() < amount('permits')
+        and call('zcard', key.permits) == 0 and not never_evicts() then
+      call('del', key.lock)
+    end
     kind = stored_kind()
   end
   return kind, kind == 'lock' and 0 or kind == 'semaphore' and free_permits() + call('zcard', key.permits)
@@ -66,7 +72,11 @@ end
 local function admits(kind, parent, ticket)
   local evicted = evicted_holds()
   if request.access == 'permit' then
-    return (free_permits() or amount('permits') - call('zcount', key.permits, now + 1, '+inf')) > #evicted
+    local free = free_permits() or amount('permits') - call('zcount', key.permits, now + 1, '+inf')
+    for _, hold in ipairs(evicted) do
+      free = free - (call('zscore', key.permits, hold.field) and 0 or 1)
+    end
+    return free > 0
   elseif evicted[1] and not (request.access == 'shared' and evicted[1].layout == 'shared') then
     return false
   elseif request.access == 'exclusive' then
@@ -103,6 +113,15 @@ local function next_token()
   return whole(math.max(last + 1, now_us))
 end
 
+-- Also for a repeat, since the job has not started yet.
+local function begin_hold(hold)
+  hold.since, hold.kept_until = now, now + amount('min_hold')
+  extend_hold(hold)
+  if request.min_hold then
+    keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)
+  end
+end
+
 local function take(kind, parent)
   local hold = new_hold()
   if parent and parent.layout ~= 'shared' then
@@ -123,10 +142,7 @@ local function take(kind, parent)
     end
     layouts[hold.layout].add(hold.field)
   end
-  extend_hold(hold)
-  if request.min_hold then
-    keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)
-  end
+  begin_hold(hold)
   count(hold.history, { acquired = 1 })
   return hold
 end
@@ -142,15 +158,22 @@ local function time_to_expiry(kind, holder)
   return left == -2 and 200 or left == -1 and math.huge or left
 end
 
-local function busy(kind, sibling, waiter)
+local function turn_away(reply, counter, waiter)
+  count(amount('history'), { [counter] = 1 })
+  if leave_queue(waiter) then
+    wake_next()
+  end
+  return with_due_time(reply)
+end
+
+local function busy(kind, sibling, waiter, mark)
   local holders = sibling and { sibling } or list_holders(kind, request.queue)
-  local reply = { result = 'busy', now = now, holder = holders[1], holders = #holders }
-  if not request.queue then
-    count(amount('history'), { busy = 1 })
-    if leave_queue(waiter) then
-      wake_next()
-    end
-    return reply
+  local reply = {
+    result = 'busy', now = now, holder = holders[1], holders = #holders, own_tick = tick_has_started(mark),
+  }
+  if not request.queue and not (request.stand_by and (reply.own_tick or not reply.holder)) then
+    note_schedule(mark)
+    return turn_away(reply, 'busy', waiter)
   end
   local lane = sibling and 'nested' or request.access == 'exclusive' and 'exclusive' or 'shared'
   reply.place, reply.ticket, reply.retry_in = stay_queued(lane, waiter)
@@ -182,17 +205,25 @@ function operations.acquire()
   end
   local hold = kind ~= 'none' and own_hold()
   local waiter = load_record(key.waiters, request.owner)
-  local reply
-  if is_running(hold) then
+  local mark = meet_tick_mark()
+  local reply = not is_running(hold) and tick_refusal(mark)
+  if reply then
+    return reply
+  elseif is_running(hold) then
     reply = describe_granter()
     hold.token = hold.token or call('hget', key.state, 'token') or next_token()
-    extend_hold(hold)
+    begin_hold(hold)
+  elseif tick_is_over(mark) then
+    note_schedule(mark)
+    return turn_away({ result = 'deduplicated' }, 'deduplicated', waiter)
   elseif request.dedupe and dedupe_until() > now then
-    count(amount('history'), { deduplicated = 1 })
-    if leave_queue(waiter) then
-      wake_next()
+    -- One that 0.1 made, or made under another policy, has no copy yet.
+    if call('hexists', key.marks, 'dedupe_until') == 0 then
+      set_dedupe_mark(dedupe_until())
     end
-    return { result = 'deduplicated' }
+    start_tick(mark)
+    finish_tick('deduplicated')
+    return turn_away({ result = 'deduplicated' }, 'deduplicated', waiter)
   else
     local parent, lineage = enclosing_hold()
     if parent and parent.type == 'read' and request.access == 'exclusive' then
@@ -205,10 +236,11 @@ function operations.acquire()
       restore_fair_place(ticket)
     end
     if sibling or not enters and not admits(kind, parent, ticket) then
-      return busy(kind, sibling, waiter)
+      return busy(kind, sibling, waiter, mark)
     end
     reply = describe_granter()
     hold = take(kind, parent)
+    start_tick(mark)
     -- A waiter that no release of ours woke was the lookout, and hands that task on.
     if leave_queue(waiter) and (not request.summoned or request.public) then
       wake_next()

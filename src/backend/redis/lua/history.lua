@@ -15,6 +15,7 @@ local function run_of(hold, outcome, ended, status, waited)
   return {
     started = hold.since, host = hold.host, command = hold.command, token = hold.token,
     waited = waited, held = math.max(ended - hold.since, 0), outcome = outcome, status = status,
+    tick = hold.tick,
     owner = not status and outcome == 'lost' and hold.owner or nil,
   }
 end

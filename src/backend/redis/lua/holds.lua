@@ -49,7 +49,8 @@ local function new_hold()
     field = request.type == 'write' and request.owner .. ':write' or request.owner,
     host = request.host, pid = amount('pid'), command = request.command,
     ancestors = request.ancestors, history = amount('history'), unguarded = request.unguarded,
-    several = request.several, since = now, expires = now + 1, kept_until = now + amount('min_hold'),
+    several = request.several, tick = tonumber(request.tick),
+    since = now, expires = now + 1, kept_until = now + amount('min_hold'),
   }
 end
 
@@ -135,5 +136,6 @@ local function forget_lapsed_grant()
   else
     forget_lost_run()
   end
+  finish_tick('cancelled')
   call('hdel', key.marks, request.owner)
 end

@@ -23,7 +23,9 @@ local function describe_lock(kind)
   reply.permits = kind == 'semaphore' and (#reply.holders > 0 or not owns_semaphore())
     and free_permits() + call('zcard', key.permits)
   reply.state, reply.dedupe_until = call('hgetall', key.state), dedupe_until()
-  for i, text in ipairs(request.listing and {} or call('lrange', key.history, 0, -1)) do
+  reply.tick_mark = load_tick_mark()
+  local has_runs = not request.listing or request.runs or reply.tick_mark
+  for i, text in ipairs(has_runs and call('lrange', key.history, 0, -1) or {}) do
     reply.history[i] = cjson.decode(text)
   end
   -- Those that no later run has written down yet.
@@ -93,6 +95,7 @@ function operations.revoke()
   if not request.owner then
     call('hdel', key.state, 'dedupe_until')
     call('hdel', key.marks, 'dedupe_until')
+    reopen_ticks()
   end
   for _, holder in ipairs(before.holders) do
     if holder.owner == (request.owner or holder.owner) then

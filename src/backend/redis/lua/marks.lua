@@ -1,8 +1,12 @@
 -- Under the volatile-* policies Redis evicts only keys that have an expiry. So where it may evict,
--- the dedupe mark and each minimum hold have a copy in a hash that has none.
+-- the dedupe mark, the tick mark and each minimum hold have a copy in a hash that has none.
+
+local function never_evicts()
+  return info_says('memory', 'maxmemory_policy:noeviction')
+end
 
 local function keep_mark(field, value, time)
-  if info_says('memory', 'maxmemory_policy:noeviction') then
+  if never_evicts() then
     return
   end
   local marks = call('hgetall', key.marks)
@@ -21,7 +25,7 @@ end
 
 -- Tells the run that created the hash when it is due to be cleared out.
 local function with_due_time(reply)
-  if request.dedupe or request.min_hold then
+  if has_marks then
     local marks = call('hmget', key.marks, 'creator', 'needed_until')
     reply.enlist = marks[1] == request.owner and marks[2]
   end

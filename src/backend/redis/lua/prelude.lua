@@ -25,6 +25,7 @@ for i = 1, #ARGV, 2 do
 end
 
 local operations = {}
+local has_marks = request.dedupe or request.min_hold or request.tick
 -- Locals are quicker to reach than globals.
 local try, type, tonumber, string, math = redis.pcall, type, tonumber, string, math
 local now, now_us

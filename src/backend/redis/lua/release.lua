@@ -15,9 +15,14 @@ local function take_result(hold, held)
   local finished = outcome == 'ran' or outcome == 'failed' or outcome == 'ended'
   remember_run(hold, finished and not held and 'lost' or outcome, now,
     outcome ~= 'ended' and amount('status') or nil, amount('waited'))
+  finish_tick(finished and hold.revoked and 'lost' or outcome)
   if held and outcome == 'ran' and request.dedupe and not hold.recorded then
     set_dedupe_mark(now + amount('dedupe'))
   end
+end
+
+local function after_result(reply)
+  return with_due_time(request.describe and describe_server(reply, {}) or reply)
 end
 
 function operations.record()
@@ -28,12 +33,13 @@ function operations.record()
     hold.recorded, hold.note = true, request.note
     save_hold(hold)
   end
-  return standing(hold, with_due_time({}))
+  return standing(hold, after_result({}))
 end
 
 local function end_hold(hold, held)
   if request.outcome == 'cancelled' then
     count(hold.history, { acquired = -1 })
+    finish_tick('cancelled')
   elseif not request.recorded then
     take_result(hold, held)
   end
@@ -78,6 +84,9 @@ function operations.release()
   elseif ends then
     end_vanished_hold(hold)
   end
+  if not held then
+    finish_tick(request.outcome)
+  end
   if not ends then
     held = select(2, read_receipt()) == request.caller
   end
@@ -88,5 +97,5 @@ function operations.release()
     wake_next()
   end
   write_receipt(held and request.caller or '')
-  return with_due_time({ held = held })
+  return after_result({ held = held })
 end

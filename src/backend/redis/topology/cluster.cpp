@@ -158,14 +158,17 @@ private:
   Addresses primaries_behind(Connection& connection, const Deadline& deadline) {
     // Only a cluster minds keys of two slots, and this needs no right that a run does not.
     const std::string& prefix = m_settings.prefix;
-    if (!connection.call({"EXISTS", prefix + "a", prefix + "b"}, deadline).is_error()) {
+    const Reply probe = connection.call({"EXISTS", prefix + "a", prefix + "b"}, deadline);
+    if (!probe.is_error() ||
+        (probe.text.starts_with("NOPERM") &&
+         connection.call({"HELLO", "2"}, deadline)["mode"].text == "standalone")) {
       return {connection.address()};
     }
     found_cluster(connection, deadline);
-    if (!has_arbiter() && !cut(m_view.refusal, "cluster support disabled").after) {
+    if (!has_arbiter()) {
       throw reply_error(connection.address(), m_view.refusal);
     }
-    return has_arbiter() ? voters() : Addresses{connection.address()};
+    return voters();
   }
 
   Addresses voters() const {

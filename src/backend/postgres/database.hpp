@@ -1,0 +1,40 @@
+#pragma once
+
+#include "backend/postgres/session.hpp"
+
+namespace dlock::postgres {
+
+// Finds or makes dlock's tables, and runs statements on them. It connects when it needs to, and
+// lets go of the connection after any failure.
+class Database {
+public:
+  explicit Database(Settings settings) : m_settings(std::move(settings)) {}
+
+  const Settings& settings() const { return m_settings; }
+  // Those of the present connection.
+  Session* session() { return m_session ? &*m_session : nullptr; }
+  const std::string& schema() const { return m_schema; }
+  size_t connections() const { return m_connections; }
+
+  void disconnect() { m_session.reset(); }
+
+  // Nothing if the tables are missing: looking makes none.
+  std::optional<Rows> query(const std::string& statement, const Strings& parameters,
+                            const Deadline& deadline);
+
+  // For the statement with which a run enters a queue, which makes the tables if need be.
+  void enter(const std::string& statement, const Strings& parameters, const Deadline& deadline);
+
+private:
+  std::optional<Rows> unless(std::string_view state, const std::string& statement,
+                             const Strings& parameters, const Deadline& deadline);
+  std::string find_schema(Session& session, const Deadline& deadline) const;
+
+  Settings m_settings;
+  std::optional<Session> m_session;
+  std::string m_schema;
+  size_t m_connections = 0;
+  bool m_takes_locks = false;
+};
+
+} // namespace dlock::postgres

@@ -1,0 +1,52 @@
+#include "cli/output/json.hpp"
+#include "cli/output/print.hpp"
+#include "cli/output/table.hpp"
+#include "cli/scheduling.hpp"
+#include "cli/store.hpp"
+
+namespace dlock::cli {
+
+Exit execute_check(const Settings& settings) {
+  using enum Table::Kind;
+  const Duration late = read_late(settings);
+  const bool is_quiet =
+      !settings.all("quiet").empty(); // in a configuration file it is about logging
+  const auto states = ChosenStore(settings).list(settings, ListQuery::Interest::schedules);
+  Table table({{"NAME"},
+               {"LAST TICK (UTC)", word},
+               {"OUTCOME", word},
+               {"HOST"},
+               {"NEXT TICK (UTC)", word}});
+  Json rows = Json::array();
+  std::string problems;
+  for (const LockState& state : states) {
+    const TickMark mark = state.tick_mark.value_or(TickMark());
+    const schedule::Health health = schedule::assess(state, mark, late);
+    const std::string name = state.key.substr(settings.prefix().size());
+    const bool is_fine = health.problem.empty();
+    table.add({name,
+               minute_of(health.last_tick),
+               {health.outcome, is_fine ? Colour::green : Colour::red},
+               health.host,
+               minute_of(health.next_tick)});
+    problems += is_fine ? "" : printable(cat(name, ": ", health.problem)) + "\n";
+    if (!is_fine || !is_quiet) {
+      rows.push_back({{"key", state.key}});
+      rows.back().update(to_json(mark, health));
+    }
+  }
+  if (states.empty()) {
+    problems = printable(cat(
+                   "no schedule is on record",
+                   settings.operands().empty() ? "" : " for " + quote(settings.operands().front()),
+                   "; a name has one from its first run with --schedule until --history after a "
+                   "missed tick")) +
+               "\n";
+  }
+  print(settings.flag("json")        ? json_line(rows)
+        : is_quiet || states.empty() ? problems
+                                     : table.render() + problems);
+  return {problems.empty() ? 0 : 1};
+}
+
+} // namespace dlock::cli

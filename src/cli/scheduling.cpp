@@ -1,0 +1,109 @@
+#include "cli/scheduling.hpp"
+
+#include "lock/shared_rules.hpp"
+#include "os/host.hpp"
+#include "schedule/zone.hpp"
+
+#include <unistd.h>
+
+namespace dlock::cli {
+
+namespace {
+
+using schedule::Expression;
+using schedule::Time;
+using schedule::Zone;
+using schedule::ZonedTicks;
+
+constexpr int k_most_attempts = 1000;
+
+template <typename Read>
+auto about(const Settings& settings, OptionName name, const Read& read) try {
+  return read();
+} catch (const Error& error) {
+  throw settings.complaint(name, error.what());
+}
+
+// That of a run which starts at `time`, and the next.
+std::pair<Time, Time> ticks_at(Time time, const Expression& expression, const Zone& zone) {
+  const ZonedTicks ticks(expression, zone);
+  const Time own = ticks.of_start(time);
+  return {own, ticks.first_after(own)};
+}
+
+// Some schedulers heed these and some do not. On a host with a zone, TZ is the job's alone.
+void require_one_zone(const std::function<bool(const Zone&)>& has_same_ticks) {
+  for (const std::string name : {"CRON_TZ", "TZ"}) {
+    const std::string value = os::environment_variable(name).value_or("");
+    if (value.empty() || (name == "TZ" && access("/etc/localtime", F_OK) == 0)) {
+      continue;
+    }
+    try {
+      if (has_same_ticks(Zone::named(value))) {
+        continue;
+      }
+    } catch (const Error& error) {
+      log::detail(error.what());
+    }
+    throw Error(Fault::usage,
+                cat(name, " is ", quote(value),
+                    ", which is not this host's zone; say with --tz which one the scheduler uses"));
+  }
+}
+
+} // namespace
+
+void read_tick(const Settings& settings, Claim& claim) {
+  const auto text = settings.text("schedule");
+  if (!text) {
+    for (const OptionName name : std::initializer_list<OptionName>{"tz", "attempts"}) {
+      if (settings.has(name)) {
+        throw settings.complaint(name, "it needs --schedule");
+      }
+    }
+    return;
+  }
+  if (claim.type.access != Access::exclusive) {
+    throw settings.complaint("schedule", cat("a ", claim.type.name,
+                                             " lock would let a tick's runs overlap; give the job "
+                                             "a lock of its own, and take this one inside it"));
+  }
+  const auto expression = about(settings, "schedule", [&] { return Expression(*text); });
+  const auto chosen = settings.text("tz");
+  const Zone zone =
+      chosen ? about(settings, "tz", [&] { return Zone::named(*chosen); }) : Zone::of_host();
+  const auto clock = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  const Time time = std::chrono::floor<std::chrono::seconds>(clock);
+  Tick& tick = claim.tick.emplace();
+  const auto own = about(settings, "schedule", [&] {
+    const ZonedTicks ticks(expression, zone);
+    const Time start = ticks.of_start(time);
+    const Time next = ticks.first_after(start);
+    tick.text = ZonedTicks::format(start);
+    tick.next_text = ZonedTicks::format(next);
+    return std::pair(start, next);
+  });
+  std::tie(tick.time, tick.next) = own;
+  const Duration left = tick.next - clock;
+  tick.ends = now() + left;
+  tick.kept_for = left + std::max(claim.history, k_furthest_tick);
+  tick.attempts = settings.integer("attempts", 1, k_most_attempts).value_or(1);
+  tick.schedule = {expression.text(), zone.name(), zone.rule()};
+  if (!chosen) {
+    const auto has_same_ticks = [=](const Zone& other) {
+      return ticks_at(time, expression, other) == own;
+    };
+    require_one_zone(has_same_ticks);
+    tick.is_same_in = [=](const std::string& rule) {
+      return has_same_ticks(Zone::recalled("", rule));
+    };
+  }
+  // The counters of a monthly job must not vanish between its runs.
+  claim.history += claim.history > 0ms ? left : 0ms;
+}
+
+Duration read_late(const Settings& settings) {
+  return settings.duration("late").value_or(5min);
+}
+
+} // namespace dlock::cli
