@@ -34,6 +34,8 @@ struct Claim {
   std::string command;
   std::string note;
 
+  // Whether a success is all that keeps another run from starting.
+  bool leaves_success_mark() const { return dedupe > 0ms || (tick && tick->attempts > 1); }
   bool relies_on_marks() const { return dedupe > 0ms || min_hold > 0ms || tick; }
 };
 

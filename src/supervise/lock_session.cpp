@@ -117,9 +117,9 @@ RunResult LockSession::release(RunResult result, const ReleaseReport& report, In
   try {
     // Past the expiry there is little left to release.
     const Duration left = std::max<Duration>(time_until(expiry), 1s);
-    // A success that the store misses would have another host run the tick again.
-    const auto& tick = m_plan.claims.front().tick;
-    const bool must_arrive = tick && tick->attempts > 1 && report.outcome == Outcome::ran;
+    // A success that the store misses would have another run repeat the job.
+    const bool must_arrive =
+        report.outcome == Outcome::ran && m_plan.claims.front().leaves_success_mark();
     const Duration patience =
         std::min(must_arrive ? std::max<Duration>(m_plan.timeout, 1min) : m_plan.timeout, left);
     const bool held = m_locks.release(report, patience);

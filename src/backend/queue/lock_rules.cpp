@@ -246,7 +246,7 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
     ++tally->acquired;
   }
   m_change.promotion = {&claim, &ticket, hold.position};
-  m_change.durable = !claim.has_process;
+  m_change.durable = !claim.has_process || claim.tick;
   m_record.holds.push_back(std::move(hold));
   Change change = finish(true, claim.permits);
   // The release that let this claim in has woken every reader that it let in.
@@ -273,7 +273,7 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
     if (report.outcome == Outcome::cancelled) {
       forget_lapsed_grant(claim);
     } else {
-      m_change.durable = m_is_edited = ticks(claim).finish(report.outcome);
+      m_is_edited = ticks(claim).finish(report.outcome);
     }
     return finish(false, claim.permits);
   }
@@ -365,9 +365,9 @@ void LockRules::take_result(HoldRecord& hold, const Claim& claim, const ReleaseR
       hold.revoked && is_finished(report.outcome) ? Outcome::lost : report.outcome;
   if (outcome == Outcome::ran && claim.dedupe > 0ms && !hold.recorded) {
     m_record.dedupe_until = m_time + claim.dedupe;
-    m_change.durable = true;
   }
-  m_change.durable = ticks(claim).finish(outcome) || m_change.durable;
+  ticks(claim).finish(outcome);
+  m_change.durable = outcome == Outcome::ran && claim.leaves_success_mark();
   remember(hold, outcome,
            report.outcome == Outcome::ended ? std::nullopt : std::optional(report.exit_status),
            report.waited);

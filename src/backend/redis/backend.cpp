@@ -190,8 +190,7 @@ private:
   // A success that keeps other runs from starting must outlive a failover, as a grant must.
   Reply store_result(Request request, const Claim& claim, const ReleaseReport& report,
                      const Deadline& deadline) {
-    const bool must_last = report.outcome == Outcome::ran &&
-                           (claim.dedupe > 0ms || (claim.tick && claim.tick->attempts > 1));
+    const bool must_last = report.outcome == Outcome::ran && claim.leaves_success_mark();
     return m_router.run(request.with(report).flag("describe", must_last), deadline,
                         [&](Server& server, const Reply& answer) {
                           if (must_last) {
