@@ -24,11 +24,12 @@ auto about(const Settings& settings, OptionName name, const Read& read) try {
   throw settings.complaint(name, error.what());
 }
 
-// That of a run which starts at `time`, and the next.
-std::pair<Time, Time> ticks_at(Time time, const Expression& expression, const Zone& zone) {
+// With only its times, and those as text.
+Tick tick_at(Time time, const Expression& expression, const Zone& zone) {
   const ZonedTicks ticks(expression, zone);
   const Time own = ticks.of_start(time);
-  return {own, ticks.first_after(own)};
+  const Time next = ticks.first_after(own);
+  return {own, ZonedTicks::format(own), next, ZonedTicks::format(next)};
 }
 
 // Some schedulers heed these and some do not. On a host with a zone, TZ is the job's alone.
@@ -74,24 +75,17 @@ void read_tick(const Settings& settings, Claim& claim) {
       chosen ? about(settings, "tz", [&] { return Zone::named(*chosen); }) : Zone::of_host();
   const auto clock = std::chrono::floor<Duration>(std::chrono::system_clock::now());
   const Time time = std::chrono::floor<std::chrono::seconds>(clock);
-  Tick& tick = claim.tick.emplace();
-  const auto own = about(settings, "schedule", [&] {
-    const ZonedTicks ticks(expression, zone);
-    const Time start = ticks.of_start(time);
-    const Time next = ticks.first_after(start);
-    tick.text = ZonedTicks::format(start);
-    tick.next_text = ZonedTicks::format(next);
-    return std::pair(start, next);
-  });
-  std::tie(tick.time, tick.next) = own;
+  Tick& tick = claim.tick.emplace(
+      about(settings, "schedule", [&] { return tick_at(time, expression, zone); }));
   const Duration left = tick.next - clock;
   tick.ends = now() + left;
   tick.kept_for = left + std::max(claim.history, k_furthest_tick);
   tick.attempts = settings.integer("attempts", 1, k_most_attempts).value_or(1);
   tick.schedule = {expression.text(), zone.name(), zone.rule()};
   if (!chosen) {
-    const auto has_same_ticks = [=](const Zone& other) {
-      return ticks_at(time, expression, other) == own;
+    const auto has_same_ticks = [=, own = std::pair(tick.time, tick.next)](const Zone& other) {
+      const Tick there = tick_at(time, expression, other);
+      return std::pair(there.time, there.next) == own;
     };
     require_one_zone(has_same_ticks);
     tick.is_same_in = [=](const std::string& rule) {
@@ -102,8 +96,8 @@ void read_tick(const Settings& settings, Claim& claim) {
   claim.history += claim.history > 0ms ? left : 0ms;
 }
 
-Duration read_late(const Settings& settings) {
-  return settings.duration("late").value_or(5min);
+schedule::Leeway read_leeway(const Settings& settings) {
+  return {settings.duration("late").value_or(5min), settings.duration("since").value_or(0ms)};
 }
 
 } // namespace dlock::cli

@@ -55,6 +55,7 @@ struct Revocation {
   std::string by; // user@host; empty if a dlock before 0.2 revoked
   std::string note;
   bool skips_grace = false;
+  bool forgets_schedule = false; // for the store alone
 
   bool operator==(const Revocation&) const = default;
 };

@@ -8,6 +8,7 @@
 namespace dlock {
 
 constexpr size_t k_runs_remembered = 20;
+constexpr size_t k_gaps_remembered = 20;
 
 // How often a waiter comes again. Those far back come less often, so that a long queue does not
 // swamp the store.

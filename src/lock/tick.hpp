@@ -3,6 +3,7 @@
 #include "os/clock.hpp"
 
 #include <functional>
+#include <vector>
 
 namespace dlock {
 
@@ -33,15 +34,18 @@ struct Tick {
 // What a store knows of a name's schedule and its latest tick.
 struct TickMark {
   ScheduleText schedule;
-  WallTime since;     // the first tick under this schedule
-  WallTime time;      // the latest tick
-  WallTime closed;    // no run starts for this tick or an earlier one
-  WallTime last_good; // the latest that succeeded
+  WallTime time;     // the latest tick
+  WallTime closed;   // no run starts for this earlier tick, or one before it
+  WallTime expected; // the first after the last success
+  // Ticks before that had no success: from the first of each pair, until before the second.
+  std::vector<std::pair<WallTime, WallTime>> gaps;
   WallTime kept_until;
   int64_t starts = 0;
   std::string owner; // of the last start, until it has a result
   std::string host;
   std::string outcome;
+
+  bool has_succeeded() const { return outcome == "ran" || outcome == "deduplicated"; }
 };
 
 } // namespace dlock

@@ -46,15 +46,29 @@ Url parse_list(std::string_view text) {
   return url;
 }
 
+std::vector<std::string_view> password_parameters(std::string_view text) {
+  std::vector<std::string_view> secrets;
+  for (const std::string_view item : split(text, '&')) {
+    for (size_t start = item.substr(0, item.find('=')).rfind('?') + 1, sign = 0;
+         (sign = item.find('=', start)) != std::string_view::npos; start = sign + 1) {
+      if (names_password(item.substr(start, sign - start))) {
+        secrets.push_back(item.substr(sign + 1));
+        break;
+      }
+    }
+  }
+  return secrets;
+}
+
 // The last '@' ends the credentials, so that a password needs no escaping but for '%'.
 Parts take_apart(std::string_view url) {
   const auto [head, tail] = cut(url, "://");
   const bool has_scheme = tail && head.find_first_of(":@/=") == std::string_view::npos;
   Parts parts{.scheme = has_scheme ? head : "", .rest = has_scheme ? *tail : url};
   const size_t at = parts.rest.rfind('@');
-  const size_t parameter = to_lower(parts.rest).find("password=", parts.rest.find('?'));
-  parts.is_ambiguous =
-      at != std::string_view::npos && at > parameter && !parts.rest.starts_with('/');
+  const std::string_view query = cut(parts.rest.substr(0, at), "?").after.value_or("");
+  parts.is_ambiguous = at != std::string_view::npos && !password_parameters(query).empty() &&
+                       !parts.rest.starts_with('/');
   if (at != std::string_view::npos && !parts.is_ambiguous && !parts.rest.starts_with('/')) {
     parts.credentials = parts.rest.substr(0, at);
     parts.rest.remove_prefix(at + 1);
@@ -182,15 +196,7 @@ std::vector<std::string_view> secrets_in(std::string_view url) {
       secrets.push_back(*parts.credentials);
     }
   }
-  for (const std::string_view item : split(parts.rest, '&')) {
-    for (size_t start = item.substr(0, item.find('=')).rfind('?') + 1, sign = 0;
-         (sign = item.find('=', start)) != std::string_view::npos; start = sign + 1) {
-      if (names_password(item.substr(start, sign - start))) {
-        secrets.push_back(item.substr(sign + 1));
-        break;
-      }
-    }
-  }
+  std::ranges::copy(password_parameters(parts.rest), std::back_inserter(secrets));
   return secrets;
 }
 

@@ -13,7 +13,11 @@ struct Health {
   std::string problem; // empty if there is none
 };
 
-// A tick may be `late` old before it must have a success or a live run.
-Health assess(const LockState& state, const TickMark& mark, Duration late);
+struct Leeway {
+  Duration late{};  // how old a tick may be without a success or a live run
+  Duration since{}; // for how much longer than until the next is that old a tick is reported
+};
+
+Health assess(const LockState& state, const TickMark& mark, Leeway leeway);
 
 } // namespace dlock::schedule

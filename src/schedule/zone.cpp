@@ -68,7 +68,9 @@ Zone Zone::named(std::string_view name) {
       lower == "utc" || lower == "etc/utc" || lower == "z") {
     return {"UTC", k_utc_rule, k_utc_rule};
   }
-  if (is_plain(typed, "/_+-")) {
+  // These are in the database too, but count leap seconds, or are another zone on each host.
+  if (is_plain(typed, "/_+-") && !to_lower(typed).starts_with("right/") &&
+      to_lower(typed) != "localtime") {
     if (auto zone = in_file(cat(database(), "/", typed), typed)) {
       return *zone;
     }
@@ -94,6 +96,8 @@ Zone Zone::of_host() {
   }
   const std::string name(cut(target.data(), "zoneinfo/").after.value_or(""));
   if (auto zone = in_file(k_host_file, name)) {
+    // A container's link keeps its name when the host's file is mounted over it.
+    zone->m_name = name.ends_with("UTC") && zone->m_rule != k_utc_rule ? "" : name;
     return *zone;
   }
   throw Error(Fault::usage, cat("this host's zone, ", k_host_file,
@@ -101,7 +105,7 @@ Zone Zone::of_host() {
 }
 
 Zone Zone::recalled(const std::string& name, const std::string& rule) {
-  // Not if it has another rule here, as a container's link to a mounted file does.
+  // Not if this host's database is older or newer.
   if (auto zone = is_plain(name, "/_+-") ? in_file(cat(database(), "/", name), name) : std::nullopt;
       zone && zone->rule() == rule) {
     return *zone;

@@ -71,12 +71,18 @@ std::optional<RunResult> LockSession::acquire() {
 }
 
 RunResult LockSession::refuse(const Refusal& refusal) const {
-  if (!refusal.busy || refusal.busy->has_own_tick) {
-    const auto& tick = m_plan.claims.front().tick;
+  const auto& tick = m_plan.claims.front().tick;
+  if (!refusal.busy) {
     log::detail(cat("skipped: a run of ", quote(refusal.key),
                     tick ? cat(" has had the tick ", tick->text, ", or a later one")
                          : " succeeded within --dedupe"));
     return {Outcome::deduplicated};
+  }
+  if (const auto& holder = refusal.busy->holder;
+      tick && refusal.busy->has_own_tick && holder && holder->tick == tick->time) {
+    log::detail("skipped: the next tick has come, and " +
+                describe_busy(refusal.key, *refusal.busy));
+    return {Outcome::skipped};
   }
   // Unlike a job, a helper that was left running may never end, so it is never skipped in silence.
   const bool is_left_over = refusal.busy->holder && refusal.busy->holder->leftovers();

@@ -58,10 +58,11 @@ public:
     }
     std::ranges::sort(lines);
     if (const auto& mark = state.tick_mark) {
-      lines.push_back(cat(mark->schedule.expression, " in ", mark->schedule.zone, " since",
-                          show(mark->since), " at", show(mark->time), " closed", show(mark->closed),
-                          " good", show(mark->last_good), " starts ", mark->starts, " ",
-                          mark->owner, " ", mark->host, " ", mark->outcome));
+      lines.push_back(cat(mark->schedule.expression, " in ", mark->schedule.zone, " expected",
+                          show(mark->expected), " at", show(mark->time), " closed",
+                          show(mark->closed), " gaps ", mark->gaps.size(),
+                          mark->gaps.empty() ? "" : show(mark->gaps.front().first), " starts ",
+                          mark->starts, " ", mark->owner, " ", mark->host, " ", mark->outcome));
     }
     const Counters& c = state.counters;
     return cat(join(lines, "\n"), "\npermits ", state.permits.value_or(0), " dedupe ",
@@ -269,7 +270,7 @@ private:
 
   void revoke() {
     const Claim* const one = one_in(2) ? &m_granted[below(m_granted.size())] : nullptr;
-    const Revocation why{"ann@web3", one_in(2) ? "stuck" : "", one_in(3)};
+    const Revocation why{"ann@web3", one_in(2) ? "stuck" : "", one_in(3), one_in(4)};
     both("revoke " + (one != nullptr ? one->command : "all"), [&](Backend& store) {
       return store.revoke(m_key, one != nullptr ? one->owner : "", why, soon());
     });

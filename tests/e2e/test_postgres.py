@@ -289,3 +289,13 @@ def test_waiters_leave_a_pool_of_sessions_to_the_job(client, own, postgres_serve
     for _ in range(3):
         dlock.queue()
     assert holder.finish(b"\n").succeeds() == "7\n"
+
+
+def test_a_set_of_tables_that_is_made_later_stops_no_job(guest, postgres_server):
+    holder = guest.hold("-l", "2s")
+    guest.attempt("-u", guest.url + "?schema=staging").succeeds()
+    postgres_server.sql(
+        f"SELECT pg_terminate_backend(pid) {CLIENTS} AND datname = current_database()", guest.url
+    )
+    throughout(2.5, holder.is_running)
+    holder.finish().succeeds()

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 
@@ -99,7 +100,7 @@ def test_a_twin_leaves_at_once_and_a_failure_is_final(hourly):
     holder.ends()
     assert not hourly.runs()
     outcome, problem = hourly.check()
-    assert outcome == "failed" and "ended as failed" in problem
+    assert outcome == "failed" and "did not succeed (failed)" in problem
     assert hourly.check("--late", "45m") == ("failed", "")
 
 
@@ -130,12 +131,12 @@ def test_a_success_sends_the_standbys_home_even_if_leftovers_keep_the_lock(hourl
 def test_a_standby_ends_with_the_next_tick(dlock):
     hourly = Hourly(dlock)
     hourly.hold("--attempts", "2")
-    # The last moment that still counts for this tick, on a clock that runs fast.
-    almost = int(hourly.tick.timestamp() + HOUR - 63 - time.time())
-    fast = clock_off_by(f"{almost:+} x20") | {"FAKETIME_DONT_FAKE_MONOTONIC": "0"}
+    # Shortly before the last moment that still counts for this tick, on a clock that runs fast.
+    almost = int(hourly.tick.timestamp() + HOUR - 150 - time.time())
+    fast = clock_off_by(f"{almost:+} x30") | {"FAKETIME_DONT_FAKE_MONOTONIC": "0"}
     words = [*hourly.words, "--attempts", "2", "-v", "--connect-timeout", "5m"]
     result = dlock(*words, "echo", "ran", env=fast)
-    assert (result.status, result.out) == (0, "") and "waiting for" in result.err
+    assert (result.status, result.out) == (0, "") and "the next tick has come" in result.err
 
 
 @pytest.mark.plain
@@ -155,7 +156,9 @@ def test_a_hung_job_of_an_earlier_tick_makes_the_lock_busy(hosts):
 @pytest.mark.plain
 @on_servers
 def test_a_tick_that_was_passed_over_is_reported_when_it_is_due(hosts):
-    assert hosts.runs(ago=2) and hosts.runs()
+    assert hosts.runs("--history", "0", ago=2) and hosts.runs("--history", "0")
+    assert "no run started" in hosts.check("--since", "90m")[1]
+    assert hosts.check("--since", "1h") == ("ran", "")
     assert (
         hosts.check() == hosts.check("--late", "2h") == hosts.check("--late", "9h") == ("ran", "")
     )
@@ -166,6 +169,32 @@ def test_a_tick_that_was_passed_over_is_reported_when_it_is_due(hosts):
     )
     exported = hosts.dlock("stats", "--format", "prometheus", "--late", "1h").succeeds()
     assert 'dlock_schedule_problem{key="lock:job"} 1\n' in exported
+
+
+@pytest.mark.plain
+@on_servers
+def test_ticks_that_dedupe_skips_are_no_gap(hosts):
+    assert [hosts.runs("--dedupe", "1h", ago=ago) for ago in (2, 1, 0)] == [True, False, False]
+    assert hosts.check("--since", "9h") == ("deduplicated", "")
+
+
+@pytest.mark.plain
+@on_servers
+def test_only_forgetting_the_schedule_silences_an_alarm(hosts):
+    assert hosts.runs(ago=3) and hosts.runs(ago=2)
+    hosts.dlock("release", "--force", "job").succeeds()
+    assert not hosts.runs(ago=3) and hosts.runs(ago=2)
+    long_ago = hosts.tick - timedelta(days=9)
+    assert not hosts.runs("--schedule", f"0 0 {long_ago.day} {long_ago.month} *")
+    assert "no run started" in hosts.check()[1]
+    assert "forgot" in hosts.dlock("release", "--force", "--forget", "job").succeeds()
+    assert "no schedule" in hosts.dlock("check").out
+
+
+def test_another_spelling_hides_no_failure(hourly):
+    assert hourly("false").status == 1
+    assert not hourly.runs("--schedule", f"{hourly.tick.minute} * * * 0-6")
+    assert "did not succeed" in hourly.check()[1]
 
 
 @pytest.mark.plain
@@ -189,7 +218,20 @@ def test_a_host_in_another_zone_is_refused_unless_its_ticks_are_the_same(anywher
     run_in("Europe/Berlin", "job", "@monthly").fails(69, "America/New_York")
     for zone in ("Europe/Berlin", "Asia/Tokyo"):
         run_in(zone, "hourly", "@hourly").succeeds()
-    assert [row["tz"] for row in anywhere.json("check")] == ["Europe/Berlin", "America/New_York"]
+    assert [row["tz"] for row in json.loads(anywhere("check", "--json").out)] == [
+        "Europe/Berlin",
+        "America/New_York",
+    ]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs to mount over /etc")
+def test_a_zone_may_get_a_new_rule(anywhere):
+    for law in ("Asia/Tokyo", "Asia/Kolkata"):
+        anywhere.write("zoneinfo/Here", Path("/usr/share/zoneinfo", law).read_bytes())
+        script = "mount -t tmpfs none /etc; ln -s $PWD/zoneinfo/Here /etc/localtime"
+        script += "; dlock -n job --schedule @monthly true"
+        anywhere.spawn("unshare", "--mount", "sh", "-c", script).finish().succeeds()
+    assert anywhere.status()["schedule"]["next_tick"].endswith("T18:30:00.000Z")
 
 
 def test_a_changed_schedule_takes_effect_with_its_first_run(hourly):
@@ -210,7 +252,7 @@ def test_a_holder_that_vanished_is_lost_as_soon_as_its_lease_is_over(hourly):
     until(lambda: dlock.json("stats")[0]["lost"] == 1)
     assert [line.split()[0] for line in series()] == at_first
     assert [run["outcome"] for run in dlock.json("history", "job")["runs"]] == ["lost"]
-    assert hourly.check()[0] == "lost" and "ended as lost" in hourly.check()[1]
+    assert hourly.check()[0] == "lost" and "did not succeed (lost)" in hourly.check()[1]
 
 
 def test_the_tick_belongs_to_the_first_name_and_to_the_outer_run(hourly):

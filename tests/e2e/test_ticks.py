@@ -110,7 +110,15 @@ def test_the_two_days_around_the_start_of_summer_time_are_two_ticks(dlock):
 
 def test_a_bad_zone_is_never_taken_for_utc(dlock):
     daily = ["--schedule", "@daily"]
-    for zone in ("Europe/Londn", "Europe", "UTC+2", "../../../etc/localtime", "", "zone.tab"):
+    for zone in (
+        "Europe/Londn",
+        "Europe",
+        "UTC+2",
+        "../../../etc/localtime",
+        "",
+        "zone.tab",
+        "right/UTC",
+    ):
         dlock.attempt(*daily, "--tz", zone).fails(64, "--tz", "is not a zone")
     bare = {"TZDIR": str(dlock.folder)}
     dlock.attempt(*daily, "--tz", "Europe/London", env=bare).fails(64, "tzdata")

@@ -89,7 +89,7 @@ class Redis(Server):
         """Becomes its replica, and returns once that is online."""
         before = int(primary.info("replication")["connected_slaves"])
         self("REPLICAOF", "127.0.0.1", primary.port)
-        until(lambda: primary("WAIT", before + 1, 100) > before, "the replica")
+        until(lambda: int(primary("WAIT", before + 1, 100)) > before, "the replica")
         until(lambda: self.info("replication")["master_link_status"] == "up", "its first copy")
 
     def await_maturity(self) -> None:

@@ -123,6 +123,7 @@ TEST_CASE("Redis URLs") {
   CHECK(without_secrets("redis://h?db=1&Pass_word=a&%70assword=b") ==
         "redis://h?db=1&Pass_word=***&%70assword=***");
   CHECK(without_secrets("h:1,password=a&b,c,ssl=True") == "h:1,password=***,***,ssl=True");
+  CHECK(without_secrets("postgres://h/d?pass%77ord=a@b") == "postgres://***");
   CHECK(without_secrets("redis://s3cret:@h") == "redis://***@h");
   CHECK(without_secrets("postgres://role@h/d") == "postgres://role@h/d");
   CHECK(without_secrets("redis://u:mypassword=1@h") == "redis://u:***@h");

@@ -200,10 +200,11 @@ TEST_CASE("five hosts run each tick once for two years") {
       std::pair("30 0 * * *", "Europe/London"), std::pair("30 2 * * *", "America/New_York"),
       std::pair("15 */4 * * *", "Australia/Lord_Howe"), std::pair("0 0 1 * *", "America/Havana"));
   const int attempts = GENERATE(1, 3);
+  const unsigned seed = GENERATE(1U, 2U);
   const schedule::ZonedTicks ticks(schedule::Expression(expression), schedule::Zone::named(zone));
   std::map<int, int> ticks_by_starts;
   int successes = 0;
-  for (const auto& [time, tally] : Fleet(ticks, attempts, 1).run()) {
+  for (const auto& [time, tally] : Fleet(ticks, attempts, seed).run()) {
     REQUIRE(tally.starts >= (tally.met_free_lock ? 1 : 0));
     REQUIRE(tally.starts <= attempts);
     REQUIRE(tally.successes <= 1);

@@ -26,11 +26,11 @@ std::string identifier(std::string_view name) {
 
 std::optional<Rows> Database::query(const std::string& statement, const Strings& parameters,
                                     const Deadline& deadline) {
-  const bool is_known = m_session && !m_schema.empty();
+  const bool is_known = m_session && m_has_searched;
   auto rows = unless(k_undefined_table, statement, parameters, deadline);
   if (!rows && is_known) {
     // They have been dropped, and others may have been made elsewhere since.
-    m_schema.clear();
+    m_has_searched = false;
     rows = unless(k_undefined_table, statement, parameters, deadline);
   }
   return rows;
@@ -39,7 +39,7 @@ std::optional<Rows> Database::query(const std::string& statement, const Strings&
 void Database::enter(const std::string& statement, const Strings& parameters,
                      const Deadline& deadline) {
   if (!std::exchange(m_takes_locks, true)) {
-    m_schema.clear();
+    m_has_searched = false;
   }
   if (query(statement, parameters, deadline)) {
     return;
@@ -66,11 +66,11 @@ std::optional<Rows> Database::unless(std::string_view state, const std::string& 
                                      const Strings& parameters, const Deadline& deadline) try {
   if (!m_session) {
     m_settings.keywords["password"] = m_settings.password();
-    m_schema.clear();
+    m_has_searched = false;
   }
   Session& session =
       m_session ? *m_session : m_session.emplace(m_settings.keywords, m_connections++, deadline);
-  if (m_schema.empty()) {
+  if (!std::exchange(m_has_searched, true)) {
     m_schema = m_settings.schema.empty() ? find_schema(session, deadline) : m_settings.schema;
   }
   try {
@@ -102,6 +102,10 @@ std::string Database::find_schema(Session& session, const Deadline& deadline) co
       throw Error(Fault::transient, "an older dlock is making its tables; try again");
     }
     names.push_back(row.at(0));
+  }
+  // A set that has been made since is no reason to stop a job.
+  if (std::ranges::count(names, m_schema) > 0) {
+    return m_schema;
   }
   if (names.size() > 1) {
     std::ranges::transform(names, names.begin(), quote);

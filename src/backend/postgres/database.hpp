@@ -34,6 +34,7 @@ private:
   std::optional<Session> m_session;
   std::string m_schema;
   size_t m_connections = 0;
+  bool m_has_searched = false;
   bool m_takes_locks = false;
 };
 

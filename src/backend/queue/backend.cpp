@@ -206,7 +206,7 @@ private:
     };
     rules.require_fit(claim);
     if (rules.is_deduplicated(claim)) {
-      return after(rules.give_up(claim, &Counters::deduplicated), Deduplicated());
+      return after(rules.skip(claim), Deduplicated());
     }
     const Obstacles obstacles = rules.obstacles(claim, ticket);
     if (!obstacles.any()) {

@@ -259,11 +259,16 @@ Change LockRules::give_up(const Claim& claim, int64_t Counters::*reason) {
   if (tally != nullptr) {
     ++(tally->*reason);
   }
-  TickRules tick = ticks(claim);
-  reason == &Counters::deduplicated && !tick.is_over() ? tick.pass_as_deduplicated()
-                                                       : tick.note_schedule();
+  ticks(claim).note_schedule();
   remove_ticket(claim.owner);
   return finish(tally != nullptr || claim.tick, claim.permits);
+}
+
+Change LockRules::skip(const Claim& claim) {
+  if (TickRules tick = ticks(claim); !tick.is_over()) {
+    tick.pass_as_deduplicated();
+  }
+  return give_up(claim, &Counters::deduplicated);
 }
 
 Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
@@ -351,7 +356,9 @@ Change LockRules::revoke(const std::string& owner, const Revocation& revocation)
                 [&](const HoldRecord& hold) { return hold.finished && is_meant(hold.who.owner); });
   if (owner.empty()) {
     m_record.dedupe_until = {};
-    if (m_record.tick_mark) {
+    if (revocation.forgets_schedule) {
+      m_record.tick_mark.reset();
+    } else if (m_record.tick_mark) {
       reopen(*m_record.tick_mark);
     }
   }

@@ -37,6 +37,7 @@ public:
   // Each of these edits the rules, and returns the change that makes the store agree.
   Change grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent);
   Change give_up(const Claim& claim, int64_t Counters::*reason);
+  Change skip(const Claim& claim);
   Change release(const Claim& claim, const ReleaseReport& report);
   Change begin_anew(const Claim& claim); // for a repeated grant, whose job has not started yet
   Change annotate(const Claim& claim);

@@ -71,14 +71,18 @@ HoldRecord read_hold(const FieldReader& line) {
 }
 
 std::string write_tick_mark(const TickMark& mark) {
+  Strings gaps;
+  for (const auto& [from, until] : mark.gaps) {
+    gaps.push_back(cat(from.time_since_epoch().count(), "-", until.time_since_epoch().count()));
+  }
   return FieldWriter("schedule")
       .add("expression", mark.schedule.expression)
       .add("zone", mark.schedule.zone)
       .add("zone_rule", mark.schedule.zone_rule)
-      .add("since", mark.since)
+      .add("expected", mark.expected)
       .add("time", mark.time)
       .add("closed", mark.closed)
-      .add("last_good", mark.last_good)
+      .add("gaps", join(gaps, "."))
       .add("kept_until", mark.kept_until)
       .add("starts", mark.starts)
       .add("owner", mark.owner)
@@ -88,11 +92,18 @@ std::string write_tick_mark(const TickMark& mark) {
 }
 
 TickMark read_tick_mark(const FieldReader& line) {
+  const std::string text = line.text("gaps");
+  std::vector<std::pair<StoreTime, StoreTime>> gaps;
+  for (const std::string_view gap :
+       text.empty() ? std::vector<std::string_view>() : split(text, '.')) {
+    const std::string pair = "gap from=" + replace_all(gap, "-", " until=");
+    gaps.emplace_back(FieldReader(pair).time("from"), FieldReader(pair).time("until"));
+  }
   return {.schedule = {line.text("expression"), line.text("zone"), line.text("zone_rule")},
-          .since = line.time("since"),
           .time = line.time("time"),
           .closed = line.time("closed"),
-          .last_good = line.time("last_good"),
+          .expected = line.time("expected"),
+          .gaps = gaps,
           .kept_until = line.time("kept_until"),
           .starts = line.number("starts"),
           .owner = line.text("owner"),

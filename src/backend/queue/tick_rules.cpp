@@ -16,16 +16,24 @@ void TickRules::require_agreement() const {
   if (m_tick->time > m_time + k_furthest_tick) {
     throw tick_is_ahead(m_claim, *m_tick, m_time);
   }
-  if (m_mark && m_tick->is_same_in && m_mark->schedule.zone_rule != m_tick->schedule.zone_rule &&
+  if (m_mark && !sets_zone() && m_mark->schedule.zone_rule != m_tick->schedule.zone_rule &&
       !m_tick->is_same_in(m_mark->schedule.zone_rule)) {
     throw other_zone(m_claim, *m_tick, m_mark->schedule);
   }
 }
 
+// A zone's rule changes with the law.
+bool TickRules::sets_zone() const {
+  const std::string& zone = m_tick->schedule.zone;
+  return !m_mark || !m_tick->is_same_in || (!zone.empty() && zone == m_mark->schedule.zone);
+}
+
 bool TickRules::is_over() const {
-  return m_tick != nullptr && m_mark &&
-         (m_tick->time <= m_mark->closed || (m_tick->time < m_mark->time && m_mark->starts > 0) ||
-          (m_tick->time == m_mark->time && m_mark->starts >= m_tick->attempts));
+  if (m_tick == nullptr || !m_mark) {
+    return false;
+  }
+  return m_tick->time <= m_mark->closed || (m_tick->time < m_mark->time && m_mark->starts > 0) ||
+         (has_started() && (m_mark->has_succeeded() || m_mark->starts >= m_tick->attempts));
 }
 
 bool TickRules::has_started() const {
@@ -36,15 +44,16 @@ void TickRules::note_schedule() {
   if (m_tick == nullptr) {
     return;
   }
-  const StoreTime since = is_over() ? m_tick->next : m_tick->time;
   if (!m_mark) {
-    m_mark = {.schedule = m_tick->schedule, .since = since, .time = m_tick->time};
+    m_mark = {.schedule = m_tick->schedule, .time = m_tick->time, .expected = m_tick->time};
   }
-  ScheduleText schedule = m_tick->is_same_in ? m_mark->schedule : m_tick->schedule;
+  ScheduleText schedule = sets_zone() ? m_tick->schedule : m_mark->schedule;
   schedule.expression = m_tick->schedule.expression;
-  if (schedule.expression != m_mark->schedule.expression ||
-      schedule.zone_rule != m_mark->schedule.zone_rule) {
-    m_mark->since = since;
+  const bool has_changed = schedule.expression != m_mark->schedule.expression ||
+                           schedule.zone_rule != m_mark->schedule.zone_rule;
+  // A tick that is overdue stays so.
+  if (has_changed && m_mark->expected > m_time) {
+    m_mark->expected = is_over() ? m_tick->next : m_tick->time;
   }
   m_mark->schedule = schedule;
   m_mark->kept_until = std::max(m_mark->kept_until, m_time + m_tick->kept_for);
@@ -60,9 +69,10 @@ void TickRules::start() {
     mark.closed = mark.starts > 0 ? mark.time : mark.closed;
     mark.time = m_tick->time;
     mark.starts = 0;
+  }
+  if (++mark.starts == 1) {
     mark.outcome.clear();
   }
-  ++mark.starts;
   mark.owner = m_claim.owner;
   mark.host = m_claim.host;
 }
@@ -91,8 +101,12 @@ bool TickRules::finish(Outcome outcome) {
   if (mark != nullptr) {
     mark->owner.clear();
     mark->outcome = name_of(outcome);
-    if (outcome == Outcome::ran || outcome == Outcome::deduplicated) {
-      mark->closed = mark->last_good = mark->time;
+    if (mark->has_succeeded()) {
+      if (mark->expected < mark->time) {
+        mark->gaps.emplace(mark->gaps.begin(), mark->expected, mark->time);
+        mark->gaps.resize(std::min(mark->gaps.size(), k_gaps_remembered));
+      }
+      mark->expected = std::max(mark->expected, m_tick->next);
     }
   }
   return mark != nullptr;
@@ -101,7 +115,6 @@ bool TickRules::finish(Outcome outcome) {
 void reopen(TickMark& mark) {
   mark.outcome = mark.owner.empty() ? mark.outcome : name_of(Outcome::lost);
   mark.owner.clear();
-  mark.closed = {};
   mark.starts = 0;
 }
 

@@ -25,6 +25,7 @@ public:
   bool finish(Outcome outcome);
 
 private:
+  bool sets_zone() const;
   TickMark* own_start();
 
   std::optional<TickMark>& m_mark;
@@ -33,7 +34,7 @@ private:
   StoreTime m_time;
 };
 
-// Lets every tick run again, but keeps the schedule.
+// Lets the last tick run again, but keeps the schedule.
 void reopen(TickMark& mark);
 
 } // namespace dlock::queue

@@ -168,7 +168,8 @@ public:
     const Request request = Request("revoke", key, owner)
                                 .with("by", revocation.by)
                                 .with("note", revocation.note)
-                                .flag("now", revocation.skips_grace);
+                                .flag("now", revocation.skips_grace)
+                                .flag("forget", revocation.forgets_schedule);
     return read_lock_state(key, m_router.run(request, deadline, {}, k_large_reply));
   }
 

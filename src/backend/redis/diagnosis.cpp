@@ -56,7 +56,9 @@ Finding check_persistence(const Info& info) {
     return {Level::warning, "persistence", "the server does not say whether a restart loses locks",
             "see its own manual"};
   }
-  return {Level::warning, "persistence", "a restart loses held locks, and so stops their jobs",
+  return {Level::warning, "persistence",
+          "a restart loses held locks, and so stops their jobs, and may lose schedules and dedupe "
+          "marks",
           "set appendonly yes and appendfsync always"};
 }
 

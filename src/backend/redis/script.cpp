@@ -32,11 +32,15 @@ PastRun read_run(const Reply& run) {
 
 TickMark read_tick_mark(const Reply& mark) {
   const auto time = [&mark](std::string_view name) { return StoreTime(span(mark[name])); };
+  std::vector<std::pair<StoreTime, StoreTime>> gaps;
+  for (const Reply& gap : mark["gaps"].items) {
+    gaps.emplace_back(span(gap.at(0)), span(gap.at(1)));
+  }
   return {.schedule = read_schedule(mark),
-          .since = time("since"),
           .time = time("time"),
           .closed = time("closed"),
-          .last_good = time("last_good"),
+          .expected = time("expected"),
+          .gaps = gaps,
           .kept_until = time("kept_until"),
           .starts = mark["starts"].integer,
           .owner = mark["owner"].text,

@@ -8,11 +8,11 @@ namespace dlock::cli {
 
 Exit execute_check(const Settings& settings) {
   using enum Table::Kind;
-  const Duration late = read_late(settings);
+  const schedule::Leeway leeway = read_leeway(settings);
   const bool is_quiet =
       !settings.all("quiet").empty(); // in a configuration file it is about logging
   const auto states = ChosenStore(settings).list(settings, ListQuery::Interest::schedules);
-  Table table({{"NAME"},
+  Table table({{"NAME", word},
                {"LAST TICK (UTC)", word},
                {"OUTCOME", word},
                {"HOST"},
@@ -21,7 +21,7 @@ Exit execute_check(const Settings& settings) {
   std::string problems;
   for (const LockState& state : states) {
     const TickMark mark = state.tick_mark.value_or(TickMark());
-    const schedule::Health health = schedule::assess(state, mark, late);
+    const schedule::Health health = schedule::assess(state, mark, leeway);
     const std::string name = state.key.substr(settings.prefix().size());
     const bool is_fine = health.problem.empty();
     table.add({name,

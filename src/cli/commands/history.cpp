@@ -41,7 +41,7 @@ std::string as_table(const States& states, const std::optional<std::string>& pre
     return row;
   };
   using enum Table::Kind;
-  Table table(shown(std::vector<Table::Column>{{"NAME"},
+  Table table(shown(std::vector<Table::Column>{{"NAME", word},
                                                {"STARTED (UTC)", word},
                                                {"HOST"},
                                                {"COMMAND"},

@@ -50,10 +50,12 @@ RunResult release_block(const Settings& settings, const std::vector<Claim>& clai
 
 Exit execute_release(const Settings& settings) {
   settings.exclude("force", "status");
+  settings.exclude("forget", "owner");
   if (settings.flag("force")) {
     return revoke(settings);
   }
-  for (const OptionName name : std::initializer_list<OptionName>{"now", "owner", "note", "wait"}) {
+  for (const OptionName name :
+       std::initializer_list<OptionName>{"now", "forget", "owner", "note", "wait"}) {
     if (settings.has(name)) {
       throw settings.complaint(name, "it is for a revocation; write release --force NAME");
     }

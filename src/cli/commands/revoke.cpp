@@ -23,7 +23,7 @@ Revocation read_revocation(const Settings& settings) {
                              cat("it is past the limit of ", k_longest_note, " bytes; shorten it"));
   }
   return {printable(cat(os::user_name(), "@", os::host_name())), printable(note),
-          settings.flag("now")};
+          settings.flag("now"), settings.flag("forget")};
 }
 
 // Empty for all holders.
@@ -166,10 +166,13 @@ private:
         say(what_became_of(holder, before.time));
       }
     }
-    const bool had_tick = before.tick_mark && before.tick_mark->starts > 0;
+    const bool had_tick =
+        before.tick_mark && (before.tick_mark->starts > 0 || m_revocation.forgets_schedule);
     if (had_tick) {
-      say(cat("cleared the tick of ", minute_of(before.tick_mark->time),
-              " UTC, which can now run again"));
+      say(m_revocation.forgets_schedule
+              ? "forgot the schedule"
+              : cat("cleared the tick of ", minute_of(before.tick_mark->time),
+                    " UTC, which can now run again, on a standby too"));
     }
     if (before.dedupe_left) {
       say("cleared the dedupe mark");

@@ -119,11 +119,11 @@ Exit execute_stats(const Settings& settings) {
   settings.exclude("json", "format");
   const StatsFormat format =
       settings.choice("format", k_stats_formats, settings.flag("json") ? "json" : "table").value;
-  const Duration late = read_late(settings);
+  const schedule::Leeway leeway = read_leeway(settings);
   States states;
   for (LockState& state : ChosenStore(settings).list(settings, ListQuery::Interest::counters)) {
     const bool has_problem =
-        state.tick_mark && !schedule::assess(state, *state.tick_mark, late).problem.empty();
+        state.tick_mark && !schedule::assess(state, *state.tick_mark, leeway).problem.empty();
     states.push_back({std::move(state), has_problem});
   }
   print(format == StatsFormat::table  ? as_table(states, settings.prefix())

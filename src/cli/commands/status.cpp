@@ -80,7 +80,7 @@ Exit execute_status(const Settings& settings) {
   }
   const auto& mark = state.tick_mark;
   const schedule::Health health =
-      mark ? schedule::assess(state, *mark, read_late(settings)) : schedule::Health();
+      mark ? schedule::assess(state, *mark, read_leeway(settings)) : schedule::Health();
   if (settings.flag("json")) {
     Json json = to_json(state);
     json["schedule"] = mark ? to_json(*mark, health) : Json();

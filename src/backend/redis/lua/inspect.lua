@@ -95,7 +95,7 @@ function operations.revoke()
   if not request.owner then
     call('hdel', key.state, 'dedupe_until')
     call('hdel', key.marks, 'dedupe_until')
-    reopen_ticks()
+    reopen_tick()
   end
   for _, holder in ipairs(before.holders) do
     if holder.owner == (request.owner or holder.owner) then

@@ -26,31 +26,40 @@ local function meet_tick_mark()
   return mark
 end
 
+-- A zone's rule changes with the law.
+local function sets_zone(mark)
+  return not mark or request.zone_is_chosen or request.zone and request.zone == mark.zone
+end
+
 -- The client can tell whether another zone has the same ticks, and then comes again.
 local function tick_refusal(mark)
   if tick_time and tick_time > now + k_furthest_tick then
     return { result = 'tick_is_ahead', now = now }
-  elseif mark and not request.zone_is_chosen and mark.zone_rule ~= request.zone_rule
+  elseif not sets_zone(mark) and mark.zone_rule ~= request.zone_rule
       and mark.zone_rule ~= request.twin_zone then
     return { result = 'other_zone', zone = mark.zone, zone_rule = mark.zone_rule }
   end
 end
 
-local function tick_is_over(mark)
-  return mark and (tick_time <= mark.closed or tick_time < mark.time and mark.starts > 0
-    or tick_time == mark.time and mark.starts >= amount('attempts'))
+local function has_succeeded(mark)
+  return mark.outcome == 'ran' or mark.outcome == 'deduplicated'
 end
 
 local function tick_has_started(mark)
   return mark and tick_time == mark.time and mark.starts > 0
 end
 
+local function tick_is_over(mark)
+  return mark and (tick_time <= mark.closed or tick_time < mark.time and mark.starts > 0
+    or tick_has_started(mark) and (has_succeeded(mark) or mark.starts >= amount('attempts')))
+end
+
 local function with_schedule(mark)
-  local since = tick_is_over(mark) and amount('next_tick') or tick_time
-  local zone = mark and not request.zone_is_chosen and mark or request
-  mark = mark or { time = tick_time, closed = 0, last_good = 0, kept_until = 0, starts = 0 }
-  if mark.expression ~= request.expression or mark.zone_rule ~= zone.zone_rule then
-    mark.since = since
+  local zone = sets_zone(mark) and request or mark
+  mark = mark or { time = tick_time, closed = 0, expected = tick_time, gaps = {}, kept_until = 0, starts = 0 }
+  -- A tick that is overdue stays so.
+  if (mark.expression ~= request.expression or mark.zone_rule ~= zone.zone_rule) and mark.expected > now then
+    mark.expected = tick_is_over(mark) and amount('next_tick') or tick_time
   end
   mark.expression, mark.zone, mark.zone_rule = request.expression, zone.zone, zone.zone_rule
   mark.kept_until = math.max(mark.kept_until, now + amount('kept_for'))
@@ -69,8 +78,9 @@ local function start_tick(mark)
     mark = with_schedule(mark)
     if mark.time ~= tick_time then
       mark.closed = mark.starts > 0 and mark.time or mark.closed
-      mark.time, mark.starts, mark.outcome = tick_time, 0, nil
+      mark.time, mark.starts = tick_time, 0
     end
+    mark.outcome = mark.starts > 0 and mark.outcome or nil
     mark.starts, mark.owner, mark.host = mark.starts + 1, request.owner, request.host
     save_tick_mark(mark, true)
   end
@@ -86,19 +96,26 @@ local function finish_tick(outcome)
   else
     mark.outcome = outcome
   end
-  if outcome == 'ran' or outcome == 'deduplicated' then
-    mark.closed, mark.last_good = mark.time, mark.time
+  if has_succeeded(mark) then
+    if mark.expected < mark.time then
+      table.insert(mark.gaps, 1, { mark.expected, mark.time })
+      mark.gaps[k_gaps_remembered + 1] = nil
+    end
+    mark.expected = math.max(mark.expected, amount('next_tick'))
   end
   mark.owner = nil
   save_tick_mark(mark)
 end
 
--- Lets every tick run again, but keeps the schedule.
-local function reopen_ticks()
+-- Lets the last tick run again.
+local function reopen_tick()
   local mark = load_tick_mark()
-  if mark then
+  if request.forget then
+    call('hdel', key.state, 'tick')
+    call('hdel', key.marks, 'tick')
+  elseif mark then
     mark.outcome = mark.owner and 'lost' or mark.outcome
-    mark.owner, mark.closed, mark.starts = nil, 0, 0
+    mark.owner, mark.starts = nil, 0
     save_tick_mark(mark)
   end
 end
