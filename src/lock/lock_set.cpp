@@ -124,6 +124,8 @@ void LockSet::await_change(const Entries& entries, Instant until) {
     }
   }
   const Strings keys = m_backend.await_change(missing, deadline);
+  // A run that was suspended past its limit still gets its last attempt.
+  m_waiter.until = std::max(m_waiter.until, now());
   for (Entry* entry : entries) {
     entry->has_waited = !entry->busy;
     if (entry->busy && (keys.empty() || std::ranges::count(keys, entry->hold.claim.key) > 0)) {

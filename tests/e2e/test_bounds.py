@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import signal
 from datetime import datetime
 
 import pytest
@@ -68,3 +70,15 @@ def test_the_time_for_which_a_set_has_waited_is_not_the_jobs(anywhere):
     assert (
         abs(datetime.fromisoformat(since[0]) - datetime.fromisoformat(since[1])).total_seconds() < 1
     )
+
+
+def test_a_waiter_that_was_suspended_past_its_bound_still_asks_once_more(dlock):
+    dlock.hold()
+    timed = ["--strategy", "fail-after-retry-timeout", "-w", "2s", "--connect-timeout", "500ms"]
+    waiter = dlock.queue(*timed)
+    waiter.process.send_signal(signal.SIGSTOP)
+    os.kill(guardian := waiter.guardian, signal.SIGSTOP)
+    throughout(3, waiter.is_running)
+    for pid in (guardian, waiter.pid):
+        os.kill(pid, signal.SIGCONT)
+    waiter.ends().fails(75, "is held")

@@ -66,8 +66,10 @@ local function wanted_markers(of_all)
   local names = {}
   local fields = not request.declared and try('hget', key.lock, 'mode') == 'read'
     and call('hgetall', key.lock) or {}
+  local lacks_records = #fields > 0 and call('hlen', key.holds) < #fields / 2 - 1
   for i = 1, #fields, 2 do
-    if #names < 1000 and (of_all or call('hexists', key.holds, fields[i]) == 0) then
+    if #names < 1000 and (of_all or not is_ours(fields[i])
+        or lacks_records and call('hexists', key.holds, fields[i]) == 0) then
       for number = 1, marker_count(fields[i + 1]) do
         names[#names + 1] = not read_marker(fields[i], number) and marker_name(fields[i], number) or nil
       end
@@ -112,8 +114,13 @@ function layouts.shared.cut(field, time)
   if not has_field(field) then
     return
   end
+  if not time and is_ours(field) then
+    call('hdel', key.lock, field)
+  end
   local longest = 0
   local fields = call('hgetall', key.lock)
+  -- In a crowd, one reader that needs most of the lock's time is reason enough to leave it as it is.
+  local enough = #fields > 64 and call('pttl', key.lock) * 3 / 4 or -1
   for i = 1, #fields, 2 do
     local left = fields[i] == field and (time or now) - now
       or read_lease_left(fields[i], fields[i + 1]) or call('pttl', key.lock)
@@ -125,6 +132,9 @@ function layouts.shared.cut(field, time)
       left = math.min(call('pttl', key.lock), k_java_watchdog)
     end
     longest = math.max(longest, left)
+    if enough > 0 and longest > enough then
+      return
+    end
   end
   if longest > 0 then
     call('pexpire', key.lock, whole(longest))

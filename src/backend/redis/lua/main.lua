@@ -26,5 +26,7 @@ local function main()
   return operations[request.op]()
 end
 
-local succeeded, result = pcall(main)
-return succeeded and to_reply(result) or { err = tostring(failed(result) or result) }
+local function run()
+  local succeeded, result = pcall(main)
+  return succeeded and to_reply(result) or { err = tostring(failed(result) or result) }
+end

@@ -1,0 +1,63 @@
+local function is_redisson_owner(holder)
+  return holder.layout == 'permit' or is_ours(holder.owner)
+    or string.match(holder.owner, '^%x+%-%x+%-%x+%-%x+%-%x+:%d+$')
+end
+
+local function delete_foreign_hold(holder)
+  if holder.layout == 'shared' then
+    for number = 2, marker_count(call('hget', key.lock, holder.field)) do
+      if read_marker(holder.field, number) then
+        call('del', read_marker(holder.field, number))
+      end
+    end
+  end
+  layouts[holder.layout].cut(holder.field)
+  if holder.layout == 'shared' then
+    call('hdel', key.lock, holder.field)
+  end
+end
+
+local function revoke_hold(holder)
+  local hold = holder.since and load_hold(holder.owner)
+  call('hdel', key.marks, holder.owner)
+  if hold and not hold.finished and not hold.unguarded then
+    -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
+    hold.revoked, hold.expires, hold.kept_until = true, hold.leased_until + 1, now
+    hold.revoked_by, hold.revoked_for = request.by, request.note
+    hold.revoked_now = hold.revoked_now or request.now
+    save_hold(hold)
+    trim_field(hold)
+  elseif hold then
+    remember_as_lost(hold)
+    call('hdel', key.holds, hold.owner)
+    trim_field(hold)
+  elseif not is_ours(holder.owner) then
+    delete_foreign_hold(holder)
+  end
+end
+
+function operations.revoke()
+  local wanted = wanted_markers(true)
+  if wanted then
+    return wanted
+  end
+  require_primary()
+  local before = describe_lock(require_kind())
+  for _, holder in ipairs(before.holders) do
+    if not is_redisson_owner(holder) then
+      refuse('has a field that no lock client wrote, so it was left alone; check the name')
+    end
+  end
+  if not request.owner then
+    call('hdel', key.state, 'dedupe_until')
+    call('hdel', key.marks, 'dedupe_until')
+    reopen_tick()
+  end
+  for _, holder in ipairs(before.holders) do
+    if holder.owner == (request.owner or holder.owner) then
+      revoke_hold(holder)
+    end
+  end
+  wake_next()
+  return before
+end
