@@ -70,7 +70,7 @@ const Reply& Reply::operator[](std::string_view name) const {
   return nil();
 }
 
-// hiredis would format into a buffer of its own, and copying the script twice is felt.
+// hiredis would format into a buffer of its own, and a listing sends a great many commands.
 void append_command(std::string& buffer, const Command& command) {
   constexpr size_t k_framing = 16;
   size_t size = buffer.size() + k_framing;
