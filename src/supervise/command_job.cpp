@@ -153,12 +153,12 @@ private:
   bool m_lingers = false;
 };
 
-std::string explain_exec_error(const std::string& program, int problem) {
+std::string explain_exec_error(const std::string& program, int problem, bool exists) {
   const bool is_path = program.find('/') != std::string::npos;
   std::string reason = errno_text(problem);
   if (problem == ENOENT && !is_path) {
     reason = "not found in PATH; give its full path, or use -c for shell text";
-  } else if (problem == ENOENT && access(program.c_str(), F_OK) == 0) {
+  } else if (problem == ENOENT && exists) {
     reason = "its interpreter is missing; check the #! line, and that it does not end in CR LF";
   } else if (problem == EACCES) {
     reason += "; it must be a file with execute permission";
@@ -181,14 +181,16 @@ RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) 
   } else if (refusal) {
     return *refusal;
   }
+  const std::string& program = (falls_back ? plan.fallback : plan.command).front();
+  // Now, because the guardian leaves the working directory once the job is under way.
+  const bool exists = program.find('/') != std::string::npos && access(program.c_str(), F_OK) == 0;
   WatchLoop loop(plan, front, session, tree);
   job.start(falls_back, falls_back
                             ? Strings()
                             : job_variables(plan.claims, session.result(Outcome::acquired).grants));
   RunResult result = loop.run(job);
   if (result.exec_error != 0) {
-    result.message =
-        explain_exec_error((falls_back ? plan.fallback : plan.command).front(), result.exec_error);
+    result.message = explain_exec_error(program, result.exec_error, exists);
   } else if (falls_back && is_finished(result.outcome)) {
     result.outcome = Outcome::fallback;
   }

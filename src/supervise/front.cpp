@@ -128,6 +128,10 @@ private:
         signal->reached_group =
             (m_witness && m_witness->has_seen(*signal)) || signal->reached_group;
         m_link->send({Kind::signal, *signal});
+      } else if (signal->number == SIGCONT && m_witness && m_witness->has_had(SIGCONT)) {
+        // One to the group has merged with the guardian's, and may have to undo a relayed stop.
+        signal->reached_group = true;
+        m_link->send({Kind::signal, *signal});
       }
     }
   }

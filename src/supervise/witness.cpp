@@ -48,6 +48,10 @@ bool Witness::has_seen(const os::Signal& signal) {
   return has_it;
 }
 
+bool Witness::has_had(int signal) {
+  return sender_of(signal).value_or(-1) >= 0;
+}
+
 void Witness::forget() {
   for (const int signal : std::exchange(m_unseen, {})) {
     sender_of(signal);

@@ -19,6 +19,8 @@ public:
 
   // Whether it got the same signal from the same sender. False if it cannot be asked.
   bool has_seen(const os::Signal& signal);
+  // The same, from any sender.
+  bool has_had(int signal);
 
   // Whoever signals processes one by one may reach it after the front. Such a signal is dropped at
   // forget_at(), or it would be taken for the next.

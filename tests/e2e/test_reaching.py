@@ -19,6 +19,7 @@ def has_said(run, text):
     return until(lambda: text in run.process.stderr.readline() or not run.is_running())
 
 
+@pytest.mark.plain
 @pytest.mark.parametrize("store", ["redis", "postgres", "zookeeper"])
 @pytest.mark.parametrize("patience", [["-w", "30m"], ["--connect-timeout", "20s"]])
 def test_a_store_that_starts_after_the_run_is_waited_for(request, client, own, store, patience):

@@ -30,7 +30,13 @@ def run_case(program, name, env):
     assert result.returncode == 0 and " in 1 test case" in report, report
 
 
-@pytest.mark.parametrize("name", cases_of("unit"))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.plain] * ("two years" in name))
+        for name in cases_of("unit")
+    ],
+)
 def test_unit(name):
     run_case("unit", name, {})
 
@@ -46,6 +52,7 @@ def test_conformance(fresh_url, name):
     run_case("conformance", name, {f"DLOCK_TEST_URL_{store}": fresh_url(store) for store in STORES})
 
 
+@pytest.mark.plain
 def test_the_rules_agree_where_redis_keeps_copies_of_its_marks(fresh_url, own):
     server = own(Redis("--maxmemory-policy", "volatile-lru"))
     urls = {"DLOCK_TEST_URL_redis": server.url, "DLOCK_TEST_URL_local": fresh_url("local")}

@@ -20,9 +20,9 @@ def torture(*words):
         ("local", 30),
         ("postgres", 40),
         ("zookeeper", 20),
-        ("sentinel", 1),
-        ("cluster", 1),
-        ("postgres-standby", 2),
+        pytest.param("sentinel", 1, marks=pytest.mark.plain),
+        pytest.param("cluster", 1, marks=pytest.mark.plain),
+        pytest.param("postgres-standby", 2, marks=pytest.mark.plain),
     ],
 )
 def test_a_short_round(store, faults):
@@ -30,6 +30,7 @@ def test_a_short_round(store, faults):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+@pytest.mark.plain
 def test_a_plain_set_nx_wrapper_is_caught():
     result = torture("--naive", "--faults", 30)
     assert (
