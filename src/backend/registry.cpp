@@ -11,43 +11,56 @@ namespace dlock {
 
 const std::vector<Store>& stores() {
   static const std::vector<Store> table{
-      {"redis", redis::schemes(), redis::open, redis::uses_tls},
+      {"redis",
+       redis::schemes(),
+       redis::open,
+       {"password-file", "sentinel-user", "sentinel-password-file", "replicas", "allow-eviction"},
+       redis::uses_tls},
       {"local", {"local"}, local::open},
       {"postgres",
        {"postgres", "postgresql"},
        DLOCK_OPEN_POSTGRES,
+       {"password-file"},
        [](std::string_view /*url*/) { return true; },
        "libpq-dev"},
-      {"zookeeper", {"zk"}, DLOCK_OPEN_ZOOKEEPER, nullptr, "libzookeeper-mt-dev"},
+      {"zookeeper",
+       {"zk"},
+       DLOCK_OPEN_ZOOKEEPER,
+       {"password-file"},
+       nullptr,
+       "libzookeeper-mt-dev"},
   };
   return table;
 }
 
-bool takes_tls(std::string_view url) {
-  return std::ranges::any_of(stores(), [url, scheme = scheme_of(url)](const Store& store) {
-    return std::ranges::count(store.schemes, scheme) > 0 && store.takes_tls != nullptr &&
-           store.takes_tls(url);
+const Store* store_of(std::string_view url) {
+  const auto store = std::ranges::find_if(stores(), [scheme = scheme_of(url)](const Store& row) {
+    return std::ranges::count(row.schemes, scheme) > 0;
   });
+  return store != stores().end() ? &*store : nullptr;
+}
+
+bool takes_tls(std::string_view url) {
+  const Store* const store = store_of(url);
+  return store != nullptr && store->takes_tls != nullptr && store->takes_tls(url);
 }
 
 std::unique_ptr<Backend> open_backend(const StoreOptions& options) {
-  const std::string wanted = scheme_of(options.url);
-  Strings known;
-  for (const Store& store : stores()) {
-    for (const std::string_view scheme : store.schemes) {
-      if (scheme == wanted && store.open == nullptr) {
-        throw Error(Fault::unsuitable,
-                    cat("this dlock was built without ", store.name, "; install the package ",
-                        store.build_needs, " and build it again"));
-      }
-      if (scheme == wanted) {
-        return store.open(options);
-      }
+  const Store* const store = store_of(options.url);
+  if (store == nullptr) {
+    Strings known;
+    for (const Store& row : stores()) {
+      known.push_back(cat(row.schemes.front(), ":"));
     }
-    known.push_back(cat(store.schemes.front(), ":"));
+    throw bad_url(cat("its scheme ", quote(scheme_of(options.url)), " is not one of ",
+                      join(known, ", "), " and their kin; see dlock-stores(7)"));
   }
-  throw bad_url(cat("its scheme ", quote(wanted), " is not one of ", join(known, ", "),
-                    " and their kin; see dlock-stores(7)"));
+  if (store->open == nullptr) {
+    throw Error(Fault::unsuitable,
+                cat("this dlock was built without ", store->name, "; install the package ",
+                    store->build_needs, " and build it again"));
+  }
+  return store->open(options);
 }
 
 } // namespace dlock

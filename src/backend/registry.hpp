@@ -10,11 +10,15 @@ struct Store {
   std::vector<std::string_view> schemes;
   // Checks the options and contacts nothing. Null if this build lacks the store.
   std::unique_ptr<Backend> (*open)(const StoreOptions&);
+  std::vector<std::string_view> options{}; // of those that only some stores heed, TLS aside
   bool (*takes_tls)(std::string_view url) = nullptr;
   std::string_view build_needs{};
 };
 
 const std::vector<Store>& stores();
+
+// Null if no store takes it.
+const Store* store_of(std::string_view url);
 
 bool takes_tls(std::string_view url);
 

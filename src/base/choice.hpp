@@ -12,6 +12,10 @@ inline std::string plain_spelling(std::string_view word) {
   return plain;
 }
 
+// "did you mean A or B?", with `lead` before each: the names that the word is the start of, or else
+// the closest, if it is a slip or two away. Empty if there is none.
+std::string did_you_mean(std::string_view word, const Strings& names, std::string_view lead = "");
+
 template <typename Table>
 Strings names_in(const Table& table) {
   Strings names;
@@ -35,7 +39,9 @@ const auto& choose(const Table& table, std::string_view word) {
       return row;
     }
   }
-  throw Error(Fault::usage, cat(quote(word), " is not one of ", join(names_in(table), ", ")));
+  const std::string guess = did_you_mean(word, names_in(table));
+  throw Error(Fault::usage, cat(quote(word), " is not one of ", join(names_in(table), ", "),
+                                guess.empty() ? "" : "; ", guess));
 }
 
 } // namespace dlock

@@ -18,6 +18,25 @@ struct Unit {
 
 constexpr std::array<Unit, 5> k_units{{{"d", 24h}, {"h", 1h}, {"m", 1min}, {"s", 1s}, {"ms", 1ms}}};
 
+// As systemd, sleep and people write them.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 9> k_long_units{
+    {{"day", "d"},
+     {"hour", "h"},
+     {"hr", "h"},
+     {"minute", "m"},
+     {"min", "m"},
+     {"second", "s"},
+     {"sec", "s"},
+     {"millisecond", "ms"},
+     {"msec", "ms"}}};
+
+std::string_view short_unit(std::string_view name) {
+  const std::string_view singular = name.substr(0, name.size() - (name.ends_with('s') ? 1 : 0));
+  const auto* row =
+      std::ranges::find(k_long_units, singular, [](auto& pair) { return pair.first; });
+  return row != k_long_units.end() ? row->second : name;
+}
+
 std::string_view take_while(std::string_view& text, std::string_view characters) {
   const std::string_view taken = text.substr(0, text.find_first_not_of(characters));
   text = trim(text.substr(taken.size()));
@@ -37,7 +56,7 @@ Duration parse_duration(std::string_view text) {
   double total_ms = 0;
   do {
     const std::string_view digits = take_while(rest, "0123456789.");
-    std::string_view unit_name = take_while(rest, "dhms");
+    std::string_view unit_name = short_unit(take_while(rest, "abcdefghijklmnopqrstuvwxyz"));
     if (unit_name.empty() && digits.size() == lower.size()) {
       unit_name = "s";
     }

@@ -14,7 +14,7 @@ using WallTime = std::chrono::sys_time<Duration>;
 // Longer durations are refused, which keeps every sum of times far from overflow.
 constexpr Duration k_longest_duration = std::chrono::days(3650);
 
-// Reads "500ms", "1.5s", "1h30m", "7d" or bare seconds. Throws a usage Error.
+// Reads "500ms", "1.5s", "1h30m", "7d", "5 min" or bare seconds. Throws a usage Error.
 Duration parse_duration(std::string_view text);
 
 // The exact spelling that parse_duration reads back: "1h30m", "1s500ms".

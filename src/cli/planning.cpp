@@ -1,5 +1,7 @@
 #include "cli/planning.hpp"
 
+#include "cli/deploying.hpp"
+#include "cli/notices.hpp"
 #include "cli/options/choices.hpp"
 #include "cli/output/report.hpp"
 #include "cli/output/wait_display.hpp"
@@ -41,7 +43,9 @@ Claim read_claim(const Settings& settings, const naming::Job& job) {
           .history = settings.duration("history").value_or(k_default_history),
           .host = printable(os::host_name()),
           .pid = getpid(),
-          .command = label_of(job)};
+          .command = label_of(job),
+          .user = printable(os::user_name()),
+          .note = read_note(settings, job)};
 }
 
 std::vector<Claim> read_claims(const Settings& settings, const naming::Job& job) {
@@ -127,9 +131,12 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
   plan.claims = read_claims(settings, job);
   history = plan.claims.front().history;
   read_tick(settings, plan.claims.front());
-  const bool waits_for_twin = plan.claims.front().dedupe > 0ms && !settings.has("wait");
+  plan.prefix = settings.prefix();
+  read_deploy_options(settings, job, plan);
+  const bool is_patient =
+      (plan.claims.front().dedupe > 0ms || settings.has("supersede")) && !settings.has("wait");
   strategy = &settings.choice("strategy", k_strategies,
-                              waits_for_twin ? "keep-trying" : "fail-after-retry-timeout");
+                              is_patient ? "keep-trying" : "fail-after-retry-timeout");
   plan.wait = strategy->total_wait(settings.duration("wait").value_or(1s),
                                    settings.integer("retries", 0, 1'000'000).value_or(3));
   plan.still_busy = strategy->still_busy;
@@ -149,14 +156,18 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
   // A wait that was asked for covers a store that starts late, too.
   const auto asked_wait = settings.duration("wait");
   plan.first_contact = store.first_contact(asked_wait ? plan.wait.value_or(*asked_wait) : 0ms);
+  plan.has_asked_to_wait = asked_wait.has_value();
   plan.backend = std::move(store.backend);
   if (const auto report = settings.flag("dry-run") ? std::nullopt : settings.text("report")) {
     plan.report = open_report(*report, plan.claims, busy_code);
   }
   plan.argv = settings.argv();
+  if (shows_notices(settings)) {
+    std::ranges::for_each(notices_on_locking(settings, *this), log::warning);
+  }
 }
 
-std::string Locking::describe() const {
+std::string Locking::describe(const Settings& settings) const {
   std::string text;
   const auto line = [&text](std::string_view name, const std::string& value) {
     constexpr size_t k_column = 13;
@@ -171,6 +182,9 @@ std::string Locking::describe() const {
     line("key", claim.key);
   }
   const Claim& claim = plan.claims.front();
+  if (plan.need == Need::any) {
+    line("takes", "any one of these");
+  }
   line("store", url);
   if (const auto& tick = claim.tick) {
     line("schedule", tick->schedule.expression);
@@ -190,8 +204,23 @@ std::string Locking::describe() const {
   line("history", format_duration(history));
   optional_line("min-hold", claim.min_hold);
   optional_line("dedupe", claim.dedupe);
+  if (!claim.dedupe_key.empty()) {
+    line("dedupe-key", claim.dedupe_key);
+  }
+  if (claim.supersede != Supersede::no) {
+    line("supersede", word_for(k_supersessions, claim.supersede));
+  }
+  if (!claim.note.empty()) {
+    line("note", claim.note);
+  }
   optional_line("stale-after", plan.stale_after);
   optional_line("max-runtime", plan.rules.max_runtime);
+  for (const Strings& notices :
+       {notices_on_store(settings, url), notices_on_locking(settings, *this)}) {
+    for (const std::string& notice : notices) {
+      line("warning", notice);
+    }
+  }
   return text;
 }
 

@@ -15,7 +15,7 @@ struct Locking {
   Locking(const Settings& settings, const naming::Job& job);
 
   // The text of --dry-run.
-  std::string describe() const;
+  std::string describe(const Settings& settings) const;
 
   Plan plan;
   std::string url; // without secrets

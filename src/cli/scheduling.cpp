@@ -17,13 +17,6 @@ using schedule::ZonedTicks;
 
 constexpr int k_most_attempts = 1000;
 
-template <typename Read>
-auto about(const Settings& settings, OptionName name, const Read& read) try {
-  return read();
-} catch (const Error& error) {
-  throw settings.complaint(name, error.what());
-}
-
 // With only its times, and those as text.
 Tick tick_at(Time time, const Expression& expression, const Zone& zone) {
   const ZonedTicks ticks(expression, zone);
@@ -69,14 +62,14 @@ void read_tick(const Settings& settings, Claim& claim) {
                                              " lock would let a tick's runs overlap; give the job "
                                              "a lock of its own, and take this one inside it"));
   }
-  const auto expression = about(settings, "schedule", [&] { return Expression(*text); });
+  const auto expression = settings.about("schedule", [&] { return Expression(*text); });
   const auto chosen = settings.text("tz");
   const Zone zone =
-      chosen ? about(settings, "tz", [&] { return Zone::named(*chosen); }) : Zone::of_host();
+      chosen ? settings.about("tz", [&] { return Zone::named(*chosen); }) : Zone::of_host();
   const auto clock = std::chrono::floor<Duration>(std::chrono::system_clock::now());
   const Time time = std::chrono::floor<std::chrono::seconds>(clock);
   Tick& tick = claim.tick.emplace(
-      about(settings, "schedule", [&] { return tick_at(time, expression, zone); }));
+      settings.about("schedule", [&] { return tick_at(time, expression, zone); }));
   const Duration left = tick.next - clock;
   tick.ends = now() + left;
   tick.kept_for = left + std::max(claim.history, k_furthest_tick);

@@ -2,8 +2,8 @@
 
 #include "backend/registry.hpp"
 #include "base/log.hpp"
+#include "cli/notices.hpp"
 #include "cli/options/user_files.hpp"
-#include "lock/retry.hpp"
 #include "naming/name_template.hpp"
 #include "net/url.hpp"
 #include "os/files.hpp"
@@ -116,12 +116,31 @@ ChosenStore::ChosenStore(const Settings& settings) {
     options.replicas = settings.integer("replicas", 0, 1000);
   }
   backend = open_backend(options);
+  if (shows_notices(settings)) {
+    std::ranges::for_each(notices_on_store(settings, options.url), log::warning);
+  }
 }
 
 LockState ChosenStore::inspect(const std::string& key) const {
-  return patiently(
-      options.timeout, [&](const Deadline& deadline) { return backend->inspect(key, deadline); },
-      first_contact() > 0ms);
+  return patiently([&](const Deadline& deadline) { return backend->inspect(key, deadline); });
+}
+
+std::string ChosenStore::key_of_operand(const Settings& settings) const {
+  const std::string& prefix = options.prefix;
+  std::string key = key_for(settings, settings.operands().front(), {});
+  std::string pasted = key.substr(prefix.size());
+  if (prefix.empty() || !pasted.starts_with(prefix) || pasted == prefix) {
+    return key;
+  }
+  if (!inspect(key).is_known()) {
+    return pasted;
+  }
+  if (inspect(pasted).is_known()) {
+    log::warning(cat(quote(key), " and ", quote(pasted),
+                     " are two locks, and this is about the first; for the second, write ",
+                     quote(pasted.substr(prefix.size()))));
+  }
+  return key;
 }
 
 std::vector<LockState> ChosenStore::list(const Settings& settings,
@@ -129,13 +148,16 @@ std::vector<LockState> ChosenStore::list(const Settings& settings,
   const std::string prefix = settings.prefix();
   const std::string glob =
       settings.operands().empty() ? "*" : std::string(trim(settings.operands().front()));
+  const auto matches = [&glob](const char* text) {
+    return glob == text || fnmatch(glob.c_str(), text, 0) == 0;
+  };
   const auto wanted = [&](const std::string& key) {
-    return key.starts_with(prefix) && fnmatch(glob.c_str(), key.c_str() + prefix.size(), 0) == 0;
+    return key.starts_with(prefix) && (matches(key.c_str() + prefix.size()) ||
+                                       (glob.starts_with(prefix) && matches(key.c_str())));
   };
-  const auto request = [&](const Deadline& /*half*/) {
+  return patiently([&](const Deadline& /*half*/) {
     return backend->list({interest, prefix, wanted}, options.timeout);
-  };
-  return patiently(options.timeout, request, first_contact() > 0ms);
+  });
 }
 
 std::string key_for(const Settings& settings, std::string_view name_template,

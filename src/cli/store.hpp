@@ -3,6 +3,7 @@
 #include "backend/store_options.hpp"
 #include "cli/options/settings.hpp"
 #include "lock/backend.hpp"
+#include "lock/retry.hpp"
 #include "naming/placeholders.hpp"
 
 namespace dlock::cli {
@@ -18,7 +19,15 @@ struct ChosenStore {
     return options.is_default ? 0ms : std::max(options.timeout, wait);
   }
 
+  // For a request that may be repeated.
+  template <typename Request>
+  auto patiently(const Request& request) const {
+    return dlock::patiently(options.timeout, request, first_contact() > 0ms);
+  }
+
   LockState inspect(const std::string& key) const;
+  // Of the NAME operand, which may have been pasted with its prefix.
+  std::string key_of_operand(const Settings& settings) const;
   // Of the names that match the GLOB operand, if there is one.
   std::vector<LockState> list(const Settings& settings, ListQuery::Interest interest) const;
 

@@ -27,10 +27,15 @@ struct Busy {
   int64_t holders = 0;
   int64_t place = 0;         // in the queue, from 1
   bool has_own_tick = false; // a run has started for the claim's tick, which has attempts left
+  std::optional<Freeze> freeze;
+  std::optional<Party> newer; // the run that has superseded the claim; nothing else is then known
 
   // A lock that is on its way to someone may be on its way to a run of the same tick.
-  bool calls_for_standby() const { return has_own_tick || !holder; }
+  bool calls_for_standby() const { return has_own_tick || (!holder && !freeze && !newer); }
 };
+
+// "held by ...", "frozen by ...", or both.
+std::string describe(const Busy& busy);
 
 // By the dedupe mark, or because the tick has had its runs.
 struct Deduplicated {};
@@ -45,25 +50,22 @@ enum class IfBusy {
 };
 
 inline bool stays_in_queue(IfBusy if_busy, const Busy& busy) {
-  return if_busy == IfBusy::queue || (if_busy == IfBusy::stand_by && busy.calls_for_standby());
+  return if_busy == IfBusy::stand_by ? busy.calls_for_standby()
+                                     : if_busy == IfBusy::queue && !busy.newer;
 }
 
 enum class Standing { held, revoked, lost };
-
-// What `release --force` tells a holder.
-struct Revocation {
-  std::string by; // user@host; empty if a dlock before 0.2 revoked
-  std::string note;
-  bool skips_grace = false;
-  bool forgets_schedule = false; // for the store alone
-
-  bool operator==(const Revocation&) const = default;
-};
 
 struct HoldStatus {
   Standing standing = Standing::lost;
   Revocation revocation;
   Duration valid_for{}; // after a renewal
+};
+
+struct FreezeOrder {
+  std::string by; // user@host
+  std::string note;
+  std::optional<Duration> length; // none: until it is thawed
 };
 
 struct Finding {
@@ -84,9 +86,9 @@ struct ListQuery {
   bool covers(const LockState& state) const {
     switch (interest) {
     case Interest::holders:
-      return !state.holders.empty();
+      return !state.is_free();
     case Interest::counters:
-      return state.counters != Counters() || state.tick_mark;
+      return state.counters != Counters() || state.tick_mark || state.freeze;
     case Interest::schedules:
       return state.tick_mark.has_value();
     case Interest::runs:
@@ -130,8 +132,8 @@ public:
   // which includes any trouble with the store.
   virtual void await_threat(std::span<const Claim> claims, const Deadline& deadline) = 0;
 
-  // Stores the run's result and the claim's note, but keeps the hold. Neither its release nor its
-  // lapse then adds a second result. Does nothing to a hold that is lost or revoked.
+  // Stores the run's result and the claim's leftovers, but keeps the hold. Neither its release nor
+  // its lapse then adds a second result. Does nothing to a hold that is lost or revoked.
   virtual HoldStatus record(const Claim& claim, const ReleaseReport& report,
                             const Deadline& deadline) = 0;
 
@@ -150,6 +152,12 @@ public:
   // Returns the state before that.
   virtual LockState revoke(const std::string& key, const std::string& owner,
                            const Revocation& revocation, const Deadline& deadline) = 0;
+
+  // Keeps every claim out that is not inside a holder, and leaves a freeze as it is if that would
+  // outlast the order. Both return the state before.
+  virtual LockState freeze(const std::string& key, const FreezeOrder& order,
+                           const Deadline& deadline) = 0;
+  virtual LockState thaw(const std::string& key, const Deadline& deadline) = 0;
 
   // Checks what is particular to this store, for runs like `trial`.
   virtual std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) = 0;

@@ -9,9 +9,13 @@ namespace dlock {
 
 constexpr size_t k_longest_key = 1024;
 constexpr size_t k_most_names = 64;
+constexpr size_t k_longest_note = 1000;
 constexpr int k_most_permits = 65535;
 constexpr Duration k_shortest_lease = 500ms;
 constexpr Duration k_longest_lease = std::chrono::days(30);
+
+// Whom a run displaces, of the older ones that gave the same or, if they wait, either.
+enum class Supersede { no, waiting, running };
 
 // One run's request for one key.
 struct Claim {
@@ -26,16 +30,25 @@ struct Claim {
   Duration history{};
   bool has_process = true; // if not, nothing but its lease can end the hold
   bool is_one_of_several = false;
-  std::optional<Tick> tick; // of a run's claims, only the first has it
+
+  // Of a run's claims, only the first has these.
+  std::optional<Tick> tick;
+  std::string dedupe_key;
+  Supersede supersede = Supersede::no;
+  WallTime started; // by the store's clock; it says which of two superseding runs is the newer
 
   // For the operator's eyes only.
   std::string host;
   int pid = 0;
   std::string command;
+  std::string user;
   std::string note;
+  std::string leftovers; // the processes that keep the lock after the job's end
 
   // Whether a success is all that keeps another run from starting.
   bool leaves_success_mark() const { return dedupe > 0ms || (tick && tick->attempts > 1); }
+  // Whether its answer can make the run's other names needless.
+  bool goes_first() const { return tick || supersede != Supersede::no; }
   bool relies_on_marks() const { return dedupe > 0ms || min_hold > 0ms || tick; }
 };
 

@@ -9,11 +9,11 @@
 
 namespace dlock {
 
-LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration timeout)
-    : m_backend(backend), m_timeout(timeout) {
+LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration timeout, Need need)
+    : m_backend(backend), m_timeout(timeout), m_need(need) {
   for (const Claim& claim : claims) {
     m_entries.push_back({.hold = {.claim = claim}});
-    m_entries.back().hold.claim.is_one_of_several = claims.size() > 1;
+    m_entries.back().hold.claim.is_one_of_several = need == Need::all && claims.size() > 1;
   }
 }
 
@@ -26,12 +26,13 @@ std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
     Instant slow_until = k_never;
     // Taking a lock again renews it, or waits for it anew if it has lapsed meanwhile.
     while (true) {
-      if (auto refusal = take_all()) {
+      if (auto refusal = m_need == Need::all ? take_all() : take_any()) {
         withdraw(entries(), time_left());
         return refusal;
       }
       if (!settle()) {
-        if (std::ranges::all_of(m_entries, &Entry::is_fresh)) {
+        if (is_fresh()) {
+          m_entries.resize(needed().size());
           return std::nullopt;
         }
         if (now() >= std::max(slow_until, m_waiter.until)) {
@@ -62,7 +63,8 @@ std::optional<Refusal> LockSet::take_all() {
   Duration patience = 0ms;
   Duration last_wait = 0ms;
   // A run that is not needed must learn so before it waits for any other name.
-  Entry* refused = m_entries.front().hold.claim.tick ? take({&m_entries.front()}, now()) : nullptr;
+  Entry* refused =
+      m_entries.front().hold.claim.goes_first() ? take({&m_entries.front()}, now()) : nullptr;
   refused = refused != nullptr ? refused : take(all, now());
   while (refused != nullptr && refused->in_store) {
     Entries others = all;
@@ -75,8 +77,59 @@ std::optional<Refusal> LockSet::take_all() {
       refused = take(all, now() + jittered(patience));
     }
   }
-  return refused != nullptr ? std::optional(Refusal{refused->hold.claim.key, refused->busy})
-                            : std::nullopt;
+  return refused != nullptr ? std::optional(refusal_of(*refused)) : std::nullopt;
+}
+
+// Stands in every member's queue. Leaving the others wakes whoever is next there, so a member that
+// came free for this run too does not idle.
+std::optional<Refusal> LockSet::take_any() {
+  const Entries pool = entries();
+  const auto is_stale = [this](const Entry* entry) { return time_to_staleness(*entry) <= 0ms; };
+  for (Entry* entry : pool) {
+    entry->due = Instant::min();
+  }
+  // Also without a wait, since giving up on one member would count as a busy run there.
+  Entry* taken = first_free(pool, IfBusy::queue);
+  while (taken == nullptr && now() < m_waiter.until && !std::ranges::all_of(pool, is_stale)) {
+    await_change(pool, m_waiter.until);
+    taken = first_free(pool, IfBusy::queue);
+  }
+  if (taken = taken != nullptr ? taken : first_free(pool, IfBusy::give_up); taken == nullptr) {
+    const auto fresh = std::ranges::find_if_not(pool, is_stale);
+    return refusal_of(fresh != pool.end() ? **fresh : *pool.front());
+  }
+  Entries others = pool;
+  std::erase(others, taken);
+  give_back(others);
+  std::rotate(m_entries.begin(), m_entries.begin() + (taken - m_entries.data()), m_entries.end());
+  return std::nullopt;
+}
+
+LockSet::Entry* LockSet::first_free(const Entries& pool, IfBusy choice) {
+  const auto free = std::ranges::find_if(pool, [&](Entry* entry) {
+    return (choice == IfBusy::give_up || now() >= entry->due) && attempt(*entry, choice) &&
+           !entry->busy;
+  });
+  return free != pool.end() ? *free : nullptr;
+}
+
+Refusal LockSet::refusal_of(const Entry& entry) const {
+  return {entry.hold.claim.key, entry.busy, time_to_staleness(entry) <= 0ms};
+}
+
+// As of the last answer. A holder that the claim itself displaces is on its way out.
+Duration LockSet::time_to_staleness(const Entry& entry) const {
+  if (!m_waiter.stale_after || !entry.busy) {
+    return k_longest_duration;
+  }
+  const Busy& busy = *entry.busy;
+  StoreTime since = busy.freeze ? busy.freeze->since : StoreTime::max();
+  if (const auto& holder = busy.holder;
+      holder && !holder->finished &&
+      !(holder->revoked && entry.hold.claim.supersede == Supersede::running)) {
+    since = std::min(since, holder->since.value_or(since));
+  }
+  return since == StoreTime::max() ? k_longest_duration : since + *m_waiter.stale_after - busy.time;
 }
 
 // Returns an entry that is not held, if there is one. Unless the waiter's own time is up, that one
@@ -135,36 +188,28 @@ void LockSet::await_change(const Entries& entries, Instant until) {
 }
 
 // One answer from the store. Returns whether the claim now holds or waits.
-bool LockSet::attempt(Entry& entry) {
+bool LockSet::attempt(Entry& entry, std::optional<IfBusy> choice) {
   m_backend.await_room(entry.hold.claim, {m_waiter.until, m_waiter.interrupter});
   const Instant start = now();
   const Duration patience = (m_timeout - m_timeout / 10) / 2;
   entry.in_store = true;
   for (Retries retries;;) {
-    Lease& lease = entry.hold.lease;
-    lease.sent = now();
-    const IfBusy choice = if_busy(entry.hold.claim);
+    const bool was_stale = !choice && time_to_staleness(entry) <= 0ms;
+    const IfBusy chosen = was_stale ? IfBusy::give_up : choice.value_or(if_busy(entry.hold.claim));
     const Deadline bound{last_moment(), m_waiter.interrupter};
     if (m_has_answered && now() + entry.round_trip >= bound.at) {
       throw too_slow();
     }
     try {
-      const Attempt result =
-          m_backend.try_acquire(entry.hold.claim, choice, bound.within(patience));
-      m_is_reached = m_has_answered = true;
-      entry.has_waited = false;
-      entry.round_trip = time_since(lease.sent);
-      const auto* grant = std::get_if<Grant>(&result);
-      const auto* busy = std::get_if<Busy>(&result);
-      if (grant != nullptr) {
-        entry.hold.grant = *grant;
-        lease.length = grant->valid_for;
+      date_start(entry.hold.claim, bound.within(patience));
+      entry.hold.lease.sent = now();
+      take_answer(entry, m_backend.try_acquire(entry.hold.claim, chosen, bound.within(patience)),
+                  chosen);
+      // The stale holder that it gave up on may have gone since.
+      if (!was_stale || !entry.busy || entry.busy->newer || time_to_staleness(entry) <= 0ms) {
+        return entry.in_store;
       }
-      entry.busy = busy != nullptr ? std::optional(*busy) : std::nullopt;
-      entry.due = grant != nullptr ? std::max(lease.renew_at(), now() + lease.length / 6) : k_never;
-      entry.in_store = grant != nullptr || (busy != nullptr && stays_in_queue(choice, *busy));
-      follow_tick(entry);
-      return entry.in_store;
+      entry.in_store = true;
     } catch (const Error& error) {
       // The store had less than its usual time, so its silence shows no outage.
       if (m_has_answered && error.is_outage() && bound.passed() && bound.at < start + patience) {
@@ -174,6 +219,42 @@ bool LockSet::attempt(Entry& entry) {
       retries.pause_or_throw(error, bound.no_later_than(retry_limit(error, start)));
     }
   }
+}
+
+void LockSet::take_answer(Entry& entry, const Attempt& answer, IfBusy chosen) {
+  Lease& lease = entry.hold.lease;
+  m_is_reached = m_has_answered = true;
+  entry.has_waited = false;
+  entry.round_trip = time_since(lease.sent);
+  const auto* busy = std::get_if<Busy>(&answer);
+  entry.busy = busy != nullptr ? std::optional(*busy) : std::nullopt;
+  if (const auto* grant = std::get_if<Grant>(&answer)) {
+    entry.hold.grant = *grant;
+    lease.length = grant->valid_for;
+    entry.due = std::max(lease.renew_at(), now() + lease.length / 6);
+  } else {
+    // A pool waits on for its other members, so one that is stale is no reason to ask again.
+    const Duration fresh_for = time_to_staleness(entry);
+    entry.due = fresh_for > 0ms || m_need == Need::all ? now() + fresh_for : k_never;
+    entry.in_store = busy != nullptr && stays_in_queue(chosen, *busy);
+  }
+  follow_tick(entry);
+}
+
+// Once, and by requests that change nothing, so that no lost or late one can change the order of
+// two runs. Each answer can only make the run seem newer than it is, the first by the connecting.
+void LockSet::date_start(Claim& claim, const Deadline& deadline) {
+  if (claim.supersede == Supersede::no || claim.started != WallTime()) {
+    return;
+  }
+  const auto estimate = [&] {
+    const Duration age = time_since(m_created);
+    return m_backend.inspect(claim.key, deadline).time - age;
+  };
+  const WallTime first = estimate();
+  claim.started = std::min(first, estimate());
+  log::detail(cat("this run started at ", claim.started.time_since_epoch().count(),
+                  " ms by the store's clock"));
 }
 
 IfBusy LockSet::if_busy(const Claim& claim) const {
@@ -214,7 +295,7 @@ Instant LockSet::retry_limit(const Error& error, Instant start) const {
 // Returns whether it had to wait.
 bool LockSet::settle() {
   Duration longest = 0ms;
-  for (Entry& entry : m_entries) {
+  for (Entry& entry : needed()) {
     if (std::exchange(entry.settled_token, entry.hold.grant.token) != entry.hold.grant.token) {
       longest = std::max(longest, entry.hold.grant.settle);
     }
@@ -224,10 +305,9 @@ bool LockSet::settle() {
   }
   const std::string need = cat("a possible earlier holder ", format_duration(longest), " to stop");
   if (now() + longest >= last_moment()) {
-    throw std::ranges::all_of(m_entries, &Entry::is_fresh)
-        ? Error(Fault::transient,
-                cat("no time is left to give ", need, "; raise --connect-timeout"))
-        : too_slow();
+    throw is_fresh() ? Error(Fault::transient,
+                             cat("no time is left to give ", need, "; raise --connect-timeout"))
+                     : too_slow();
   }
   log::detail("giving " + need);
   os::sleep_until({now() + longest, m_waiter.interrupter});
@@ -264,6 +344,15 @@ Error LockSet::too_slow() const {
               : cat("the store answers too slowly to take ",
                     m_entries.size() > 1 ? cat(m_entries.size(), " locks") : "the lock",
                     " in time; raise --connect-timeout")};
+}
+
+// A pool has the member that it took first.
+std::span<LockSet::Entry> LockSet::needed() {
+  return std::span(m_entries).first(m_need == Need::all ? m_entries.size() : 1);
+}
+
+bool LockSet::is_fresh() {
+  return std::ranges::all_of(needed(), &Entry::is_fresh);
 }
 
 LockSet::Entries LockSet::entries() {

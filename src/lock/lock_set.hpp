@@ -16,6 +16,7 @@ struct Hold {
 struct Refusal {
   std::string key;
   std::optional<Busy> busy; // none: deduplicated
+  bool is_stale = false;
 };
 
 // Called before each sleep; returns how soon it wants to be called again.
@@ -25,14 +26,20 @@ struct Waiter {
   Instant until = k_never;
   Interrupter* interrupter = nullptr;
   WaitListener on_wait;
-  Duration first_contact{}; // how long a store that has not answered yet may be down
+  Duration first_contact{};            // how long a store that has not answered yet may be down
+  std::optional<Duration> stale_after; // the age of a holder or a freeze that ends the wait
 };
 
-// The claims of one run, taken all or none, with the retries that every store needs.
+// How many of its claims a run needs.
+enum class Need { all, any };
+
+// The claims of one run, taken all or none, or any one of a pool, with the retries that every store
+// needs.
 class LockSet {
 public:
   // `timeout` is how long a store may fail to answer.
-  LockSet(Backend& backend, const std::vector<Claim>& claims, Duration timeout);
+  LockSet(Backend& backend, const std::vector<Claim>& claims, Duration timeout,
+          Need need = Need::all);
 
   // Returns nothing once all are held, on leases fresh enough to start a job. Leaves nothing
   // behind in the store when it refuses or throws. Ends within the timeout of the waiter's limit,
@@ -41,7 +48,7 @@ public:
 
   bool has_reached_store() const { return m_is_reached; }
 
-  // In the order of the claims.
+  // In the order of the claims. Of a pool, the one that was taken.
   std::vector<Hold> holds() const;
 
   // Takes for granted that the claims are in the store, put there by another process.
@@ -65,11 +72,17 @@ private:
   using Entries = std::vector<Entry*>;
 
   std::optional<Refusal> take_all();
+  std::optional<Refusal> take_any();
+  Entry* first_free(const Entries& pool, IfBusy choice);
+  Refusal refusal_of(const Entry& entry) const;
   Entry* take(const Entries& entries, Instant until);
   void await_change(const Entries& entries, Instant until);
-  bool attempt(Entry& entry);
+  bool attempt(Entry& entry, std::optional<IfBusy> choice = std::nullopt);
+  void date_start(Claim& claim, const Deadline& deadline);
+  Duration time_to_staleness(const Entry& entry) const;
   Instant retry_limit(const Error& error, Instant start) const;
   IfBusy if_busy(const Claim& claim) const;
+  void take_answer(Entry& entry, const Attempt& answer, IfBusy chosen);
   void follow_tick(const Entry& entry);
   bool settle();
   Instant last_moment() const;
@@ -79,11 +92,15 @@ private:
   bool release(Entry& entry, const ReleaseReport& report, Duration patience);
   std::optional<Error> withdraw(const Entries& entries, Duration patience);
   void give_back(const Entries& entries);
+  std::span<Entry> needed();
+  bool is_fresh();
   Entries entries();
 
   Backend& m_backend;
   std::vector<Entry> m_entries;
   Duration m_timeout;
+  Need m_need;
+  Instant m_created = now();
   Waiter m_waiter; // its limit is the next tick while the run stands by
   Instant m_strategys_limit;
   bool m_is_reached = false;

@@ -8,34 +8,60 @@ namespace {
 
 constexpr std::string_view k_leftovers = "leftovers: ";
 
-} // namespace
-
-std::optional<std::string_view> Party::leftovers() const {
-  return note.starts_with(k_leftovers) ? cut(note, k_leftovers).after : std::nullopt;
+std::string in_brackets(const std::string& note) {
+  return note.empty() ? "" : cat(" (", note, ")");
 }
 
+} // namespace
+
 std::string leftovers_note(std::string_view processes) {
-  return cat(k_leftovers, processes);
+  return processes.empty() ? "" : cat(k_leftovers, processes);
+}
+
+std::string leftovers_in(std::string_view note) {
+  return std::string(cut(note, k_leftovers).after.value_or(""));
 }
 
 std::string whereabouts(const Party& party) {
   return party.since ? cat(party.host, ":", party.pid) : party.owner;
 }
 
+std::string identify(const Party& party) {
+  return cat(party.command, " (pid ", party.pid, " on ", party.host, ")");
+}
+
+std::string user_and_note(const Party& party) {
+  return cat(party.user.empty() ? "" : ", as ", party.user, in_brackets(party.note));
+}
+
 std::string describe(const Party& holder, StoreTime time) {
   if (!holder.since) {
     return cat("another client (", holder.owner, ")");
   }
-  if (const auto processes = holder.leftovers()) {
-    return cat(*processes, " on ", holder.host, ", which ", holder.command, " left running, for ",
-               rounded_duration(time - *holder.since));
+  const std::string age = rounded_duration(time - *holder.since);
+  const std::string why = user_and_note(holder);
+  if (!holder.leftovers.empty()) {
+    return cat(holder.leftovers, " on ", holder.host, ", which ", holder.command,
+               " left running, for ", age, why);
   }
-  const std::string who = cat(holder.command, " (pid ", holder.pid, " on ", holder.host, ")");
   if (holder.finished) {
-    return cat("the minimum hold of ", who, ", for another ",
-               rounded_duration(holder.lease_left.value_or(0ms)));
+    return cat("the minimum hold of ", identify(holder), ", for another ",
+               rounded_duration(holder.lease_left.value_or(0ms)), why);
   }
-  return cat(who, " for ", rounded_duration(time - *holder.since));
+  return cat(identify(holder), " for ", age, why);
+}
+
+std::string describe(const Freeze& freeze, StoreTime time) {
+  if (freeze.by.empty()) {
+    return "someone whose record the store has lost";
+  }
+  return cat(freeze.by, os::format_utc(freeze.since, " since %Y-%m-%d %H:%M:%S UTC"),
+             freeze.ends ? ", for another " + rounded_duration(*freeze.ends - time) : "",
+             in_brackets(freeze.note));
+}
+
+std::string describe(const Revocation& revocation) {
+  return (revocation.by.empty() ? "release --force" : revocation.by) + in_brackets(revocation.note);
 }
 
 } // namespace dlock

@@ -10,6 +10,12 @@ Error refusal(const Claim& claim, std::string_view reason) {
 
 } // namespace
 
+Revocation displacement_by(const Claim& claim) {
+  return {cat(claim.user, "@", claim.host),
+          cat("superseded by ", claim.command, ", pid ", claim.pid, claim.note.empty() ? "" : ": ",
+              claim.note)};
+}
+
 Error wrong_size(const Claim& claim, std::optional<int64_t> held_with) {
   if (!held_with) {
     return refusal(claim,

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "lock/claim.hpp"
+#include "lock/lock_state.hpp"
 
 // What the lock rules in Lua and those in C++ have in common. The script's build reads each
 // constant from here, so a constant is a plain number, or one of milliseconds.
@@ -25,6 +26,15 @@ constexpr Duration k_settle = 300ms;
 
 // How far a tick may be ahead of the store's clock. One wrong clock would silence the other hosts.
 constexpr Duration k_furthest_tick = 600000ms;
+
+// A superseding run's start is no further ahead of the store's clock, unless that has been set
+// back.
+constexpr Duration k_clock_doubt = 1000ms;
+// How long the newest of them is remembered at least, for an older one that comes late.
+constexpr Duration k_newest_kept = 86400000ms;
+
+// What a superseding claim tells the holder that it displaces.
+Revocation displacement_by(const Claim& claim);
 
 // `held_with` is the size of the semaphore that is in use, or nothing for a lock.
 Error wrong_size(const Claim& claim, std::optional<int64_t> held_with);

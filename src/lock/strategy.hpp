@@ -15,6 +15,7 @@ struct Strategy {
   std::string_view name;
   Waiting waiting;
   StillBusy still_busy;
+  std::string_view summary;
 
   // Rounds are one unbroken wait, so that a waiter keeps its place in the queue.
   constexpr std::optional<Duration> total_wait(Duration round, int rounds) const {
@@ -33,12 +34,15 @@ struct Strategy {
 };
 
 inline constexpr std::array<Strategy, 6> k_strategies{{
-    {"skip-fast", Waiting::no, StillBusy::skip},
-    {"fail-fast", Waiting::no, StillBusy::fail},
-    {"keep-trying", Waiting::without_limit, StillBusy::fail},
-    {"skip-after-retry-timeout", Waiting::one_round, StillBusy::skip},
-    {"fail-after-retry-timeout", Waiting::one_round, StillBusy::fail},
-    {"retry-then-fallback", Waiting::all_rounds, StillBusy::fall_back},
+    {"skip-fast", Waiting::no, StillBusy::skip, "Exit 0 at once, silently"},
+    {"fail-fast", Waiting::no, StillBusy::fail, "Exit 75 at once, naming the holder"},
+    {"keep-trying", Waiting::without_limit, StillBusy::fail, "Wait without limit"},
+    {"skip-after-retry-timeout", Waiting::one_round, StillBusy::skip,
+     "Wait for --wait, then exit 0, silently"},
+    {"fail-after-retry-timeout", Waiting::one_round, StillBusy::fail,
+     "Wait for --wait, then exit 75 (the default)"},
+    {"retry-then-fallback", Waiting::all_rounds, StillBusy::fall_back,
+     "Wait --retries x --wait, then run --fallback"},
 }};
 
 } // namespace dlock

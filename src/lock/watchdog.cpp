@@ -63,9 +63,9 @@ void Watchdog::record(const ReleaseReport& report) {
   }
 }
 
-void Watchdog::annotate(const std::string& note) {
+void Watchdog::annotate(const std::string& leftovers) {
   const std::lock_guard guard(m_mutex);
-  m_errands.note = note;
+  m_errands.leftovers = leftovers;
 }
 
 bool Watchdog::interrupts() {
@@ -145,7 +145,8 @@ HoldStatus Watchdog::tend(Tended& tended) {
   Claim& claim = tended.hold.claim;
   const Deadline deadline{now() + std::min(m_timeout, tended.hold.lease.request_timeout()), this};
   const Errands wanted = errands();
-  const bool has_new_note = std::exchange(claim.note, wanted.note) != wanted.note;
+  const bool has_new_leftovers =
+      std::exchange(claim.leftovers, wanted.leftovers) != wanted.leftovers;
   if (now() >= tended.renew_at) {
     return renew(tended, deadline);
   }
@@ -154,8 +155,8 @@ HoldStatus Watchdog::tend(Tended& tended) {
     tended.is_recorded = true;
     return status;
   }
-  return has_new_note && tended.renew_at != k_never ? renew(tended, deadline)
-                                                    : m_backend.check(claim, deadline);
+  return has_new_leftovers && tended.renew_at != k_never ? renew(tended, deadline)
+                                                         : m_backend.check(claim, deadline);
 }
 
 HoldStatus Watchdog::renew(Tended& tended, const Deadline& deadline) {

@@ -35,8 +35,8 @@ public:
   // Has the store record the run's result, between two renewals. Only the first call counts.
   void record(const ReleaseReport& report);
 
-  // A line for the operator, which goes with the next request that is made anyway.
-  void annotate(const std::string& note);
+  // For the operator. They are named in the next request that is made anyway.
+  void annotate(const std::string& leftovers);
 
 private:
   struct Tended {
@@ -47,7 +47,7 @@ private:
   };
 
   struct Errands {
-    std::string note;
+    std::string leftovers;
     std::optional<ReleaseReport> report;
     bool stop = false;
   };

@@ -71,7 +71,7 @@ void refuse_spring_syntax(std::string_view text) {
 
 } // namespace
 
-std::string expand(std::string_view name_template, const Job& job, size_t limit) {
+std::string expand_text(std::string_view name_template, const Job& job, size_t limit) {
   // Blanks around a template are slips of typing, such as the CR that ends a script's line.
   std::string_view rest = trim(name_template);
   refuse_spring_syntax(rest);
@@ -100,7 +100,11 @@ std::string expand(std::string_view name_template, const Job& job, size_t limit)
     }
     rest = *tail;
   }
-  name += rest;
+  return name.append(rest);
+}
+
+std::string expand(std::string_view name_template, const Job& job, size_t limit) {
+  std::string name = expand_text(name_template, job, limit);
   if (trim(name).empty()) {
     throw Error(Fault::usage, cat(quote(name_template), " gives an empty name; add fixed text"));
   }

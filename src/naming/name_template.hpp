@@ -9,4 +9,7 @@ namespace dlock::naming {
 // Once the name is longer than `limit`, the rest is left unexpanded.
 std::string expand(std::string_view name_template, const Job& job, size_t limit = SIZE_MAX);
 
+// The same for text that may be empty.
+std::string expand_text(std::string_view name_template, const Job& job, size_t limit);
+
 } // namespace dlock::naming

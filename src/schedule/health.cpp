@@ -42,6 +42,9 @@ std::string why_none_started(const LockState& state, const TickMark& mark) {
     return cat("; ", mark.host, " has claimed ", ZonedTicks::format(whole(mark.time)),
                " already, so see to its clock");
   }
+  if (state.freeze) {
+    return "; the lock is frozen by " + describe(*state.freeze, state.time);
+  }
   return state.holders.empty()
              ? ""
              : "; the lock is held by " + describe(state.holders.front(), state.time);

@@ -25,7 +25,7 @@ public:
         m_adopts_orphans(adopts_orphans) {}
 
   // The one point at which a job starts.
-  void start(bool is_fallback, Strings variables) {
+  void start(bool is_fallback, Strings variables, const std::string& member) {
     // systemd's libraries heed their variables only in the process that these name.
     for (const char* const name : {"LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"}) {
       if (os::environment_variable(name) == cat(m_front.pid())) {
@@ -37,7 +37,7 @@ public:
       signal_command(SIGCONT); // which discards a stop that it got while it waited
     }
     m_command.start(is_fallback ? 1 : 0, variables);
-    m_front.announce_start();
+    m_front.announce_start(member);
     m_tidy_at = now() + k_short_job;
   }
 
@@ -185,9 +185,8 @@ RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) 
   // Now, because the guardian leaves the working directory once the job is under way.
   const bool exists = program.find('/') != std::string::npos && access(program.c_str(), F_OK) == 0;
   WatchLoop loop(plan, front, session, tree);
-  job.start(falls_back, falls_back
-                            ? Strings()
-                            : job_variables(plan.claims, session.result(Outcome::acquired).grants));
+  const RunResult acquired = session.result(Outcome::acquired);
+  job.start(falls_back, falls_back ? Strings() : job_variables(plan, acquired), acquired.member);
   RunResult result = loop.run(job);
   if (result.exec_error != 0) {
     result.message = explain_exec_error(program, result.exec_error, exists);

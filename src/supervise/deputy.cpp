@@ -81,8 +81,9 @@ RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::option
   if (tree != nullptr) {
     kill_and_wait(*tree);
   }
+  const std::string member = told ? told->member : "";
   try {
-    LockSet locks(*plan.backend, plan.claims, plan.timeout);
+    LockSet locks(*plan.backend, taken_claims(plan.claims, {.member = member}), plan.timeout);
     locks.take_over();
     locks.release({.outcome = told ? Outcome::killed : Outcome::cancelled,
                    .tree_killed = told.has_value(),
@@ -91,8 +92,10 @@ RunResult stand_in_for_guardian(Plan& plan, ProcessTree* tree, const std::option
   } catch (const Error& error) {
     log::detail(cat("could not release: ", error.what()));
   }
-  return {Outcome::killed, cat("the ", k_guardian_title, " process died", how,
-                               told ? ", so the job was stopped" : "")};
+  return {.outcome = Outcome::killed,
+          .message = cat("the ", k_guardian_title, " process died", how,
+                         told ? ", so the job was stopped" : ""),
+          .member = member};
 }
 
 void leave_deputy(Plan& plan, Link& guardian, ProcessTree& leftovers, const RunResult& told) {

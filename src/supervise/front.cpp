@@ -100,7 +100,7 @@ private:
         return message->kind == Kind::result ? m_told.emplace(message->result) : stand_in();
       }
       if (message->kind == Kind::started) {
-        m_told.emplace();
+        m_told = message->result;
         m_settle_at = now() + k_witness_delay;
       } else if (message->kind == Kind::suspend) {
         os::stop_by(message->signal.number,
@@ -194,7 +194,7 @@ void require_means_to_stop(size_t locks) {
 RunResult run_command(Plan& plan) {
   require_means_to_stop(plan.claims.size());
   const os::InheritedSignals inherited;
-  if (getpid() == 1) {
+  if (getpid() == 1 && plan.rules.leftovers != Leftovers::wait) {
     plan.rules.leftovers = Leftovers::kill; // nothing outlives PID 1, so stop it in good order
   }
   const std::unique_ptr<ProcessTree> tree = own_descendants();
@@ -230,6 +230,7 @@ RunResult begin_block(Plan& plan, Block::Kind kind, const os::Process& shell) {
                 [&](FrontLink& link) { return guard_block(plan, link, block, socket); });
     RunResult result = front.await_result();
     if (result.guardian_stays) {
+      plan.claims = taken_claims(plan.claims, result);
       leave_deputy(plan, front.link(), block, socket);
       front.relieve();
       if (!front.link().send({Kind::claimed})) {

@@ -32,7 +32,9 @@ public:
   bool was_paused() const { return m_was_paused; } // while it waited for the lock
   bool has_died() const { return m_has_died; }
 
-  void announce_start() { m_link.send({Message::Kind::started}); }
+  void announce_start(const std::string& member) {
+    m_link.send({.kind = Message::Kind::started, .result = {.member = member}});
+  }
 
   // Has the front stop and go on with the command, so that the caller sees what it would without
   // us.

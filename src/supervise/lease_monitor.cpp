@@ -77,7 +77,7 @@ void LeaseMonitor::start_watchdog() try {
 
 void LeaseMonitor::record(const ReleaseReport& report, const std::string& leftovers) {
   if (m_watchdog) {
-    m_watchdog->annotate(leftovers_note(leftovers));
+    m_watchdog->annotate(leftovers);
     m_watchdog->record(report);
   }
 }
@@ -92,12 +92,10 @@ Instant LeaseMonitor::finish() {
 
 std::string LeaseMonitor::explanation(std::string_view fate) const {
   const std::string key = quote(m_plan.claims.front().key);
-  const Revocation& revocation = m_news.revocation;
   switch (cause()) {
   case Cause::revoked:
-    return cat("lock ", quote(m_news.revoked_key), " was revoked by ",
-               revocation.by.empty() ? "release --force" : revocation.by,
-               revocation.note.empty() ? "" : cat(" (", revocation.note, ")"), "; ", fate);
+    return cat("lock ", quote(m_news.revoked_key), " was revoked by ", describe(m_news.revocation),
+               "; ", fate);
   case Cause::lock_lost:
     return cat(describe_loss(m_news.lost_key), "; ", fate);
   case Cause::lease_ending:

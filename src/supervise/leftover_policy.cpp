@@ -20,6 +20,9 @@ Order LeftoverPolicy::decide(const JobEnd& end, bool holds_lock, Instant time) {
     return {Action::let_go};
   }
   m_settled_at = std::min(m_settled_at, time + k_time_to_settle);
+  if (m_rules.leftovers == Leftovers::wait) {
+    return end.was_asked || signal != 0 ? stop(Scope::everything, time) : Order{Action::await};
+  }
   // KILL may have hit the whole group, and the front's death may be yet to show.
   const Scope scope = m_rules.leftovers == Leftovers::kill || signal == SIGKILL ? Scope::everything
                                                                                 : Scope::attached;

@@ -23,7 +23,7 @@ struct Order {
   enum class Action {
     let_run,
     let_go, // release the lock now
-    await,  // for a moment, in case they are about to end or to become daemons
+    await,  // keep the lock and the caller, mostly in case they are about to end or to detach
     hold,   // keep the lock for them, but not the caller
     terminate,
     kill,

@@ -11,7 +11,7 @@ bool Link::send(const Message& message) {
       .add("sender", message.signal.sender)
       .add("reached_group", message.signal.reached_group ? 1 : 0)
       .add("status", message.status);
-  if (message.kind == Message::Kind::result) {
+  if (message.has_result()) {
     message.result.write(fields);
   }
   return os::send_message(fd(), fields.text());
@@ -31,8 +31,9 @@ std::optional<Message> Link::receive() {
   Message message{static_cast<Message::Kind>(number("kind")),
                   {number("signal"), number("sender"), number("reached_group") != 0},
                   number("status")};
+  message.result = message.has_result() ? RunResult::read(fields) : RunResult();
   if (message.kind == Message::Kind::result) {
-    report(message.result = RunResult::read(fields));
+    report(message.result);
   }
   return message;
 }

@@ -26,6 +26,8 @@ struct Message {
   os::Signal signal{};
   int status = 0;
   RunResult result{};
+
+  bool has_result() const { return kind == Kind::result || kind == Kind::started; }
 };
 
 // One end of the socket between the guardian and its front, or the front's deputy.

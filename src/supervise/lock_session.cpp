@@ -10,22 +10,18 @@ namespace dlock {
 namespace {
 
 std::string describe_busy(const std::string& key, const Busy& busy) {
-  if (!busy.holder) {
-    return cat("lock ", quote(key), " is busy: it is promised to an earlier waiter");
+  if (busy.newer) {
+    return cat("lock ", quote(key),
+               " goes to a newer run, which has superseded this one: ", identify(*busy.newer),
+               user_and_note(*busy.newer));
   }
-  return cat("lock ", quote(key), " is held by ", describe(*busy.holder, busy.time),
-             busy.holders > 1 ? cat(", and by ", busy.holders - 1, " more") : "");
-}
-
-bool is_stale(const Busy& busy, std::optional<Duration> limit) {
-  return limit && busy.holder && busy.holder->since && !busy.holder->finished &&
-         busy.time - *busy.holder->since >= *limit;
+  return cat("lock ", quote(key), " is ", describe(busy));
 }
 
 } // namespace
 
 LockSession::LockSession(Plan& plan, FrontLink& front)
-    : m_plan(plan), m_front(front), m_locks(*plan.backend, plan.claims, plan.timeout) {}
+    : m_plan(plan), m_front(front), m_locks(*plan.backend, plan.claims, plan.timeout, plan.need) {}
 
 LockSession::~LockSession() {
   try {
@@ -41,14 +37,15 @@ std::optional<RunResult> LockSession::acquire() {
   RunResult result;
   try {
     const Instant until = m_plan.wait ? m_arrived + *m_plan.wait : k_never;
-    const auto refusal =
-        m_locks.acquire({until, &m_front, m_plan.listen_to_wait(m_arrived), m_plan.first_contact});
+    const auto refusal = m_locks.acquire({until, &m_front, m_plan.listen_to_wait(m_arrived),
+                                          m_plan.first_contact, m_plan.stale_after});
     m_waited = time_since(m_arrived);
     if (refusal) {
       result = refuse(*refusal);
     } else {
       m_is_held = true;
       const std::vector<Hold> held = holds();
+      m_plan.claims = taken_claims(m_plan.claims, this->result(Outcome::acquired));
       log::detail(cat("acquired ", quote(m_plan.claims.front().key), " after ",
                       rounded_duration(m_waited), ", token ", held.front().grant.token));
       m_front.detach();
@@ -61,7 +58,8 @@ std::optional<RunResult> LockSession::acquire() {
     result = RunResult::interruption(m_front.interruption());
   } catch (const Error& error) {
     result = RunResult::failure(error);
-    const bool has_waited = m_plan.first_contact != m_plan.timeout || m_locks.has_reached_store();
+    const bool has_waited =
+        m_plan.has_asked_to_wait || m_plan.first_contact == 0ms || m_locks.has_reached_store();
     result.message += error.fault() == Fault::unavailable && !has_waited
                           ? ", or give --wait for a store that starts late"
                           : "";
@@ -78,29 +76,32 @@ RunResult LockSession::refuse(const Refusal& refusal) const {
                          : " succeeded within --dedupe"));
     return {Outcome::deduplicated};
   }
-  if (const auto& holder = refusal.busy->holder;
-      tick && refusal.busy->has_own_tick && holder && holder->tick == tick->time) {
+  if (const auto& holder = refusal.busy->holder; !refusal.is_stale && tick &&
+                                                 refusal.busy->has_own_tick && holder &&
+                                                 holder->tick == tick->time) {
     log::detail("skipped: the next tick has come, and " +
                 describe_busy(refusal.key, *refusal.busy));
     return {Outcome::skipped};
   }
   // Unlike a job, a helper that was left running may never end, so it is never skipped in silence.
-  const bool is_left_over = refusal.busy->holder && refusal.busy->holder->leftovers();
-  const std::string reason = describe_busy(refusal.key, *refusal.busy);
-  const std::string cure = is_left_over ? "; end that, or use dlock release --force, and give such "
-                                          "a job --leftovers release or kill"
-                                        : "";
+  const Busy& busy = *refusal.busy;
+  const bool is_left_over = busy.holder && !busy.holder->leftovers.empty();
+  const size_t pool = m_plan.need == Need::any ? m_plan.claims.size() : 1;
+  const std::string reason =
+      cat(pool > 1 ? cat("all ", pool, " locks of the pool are busy: ") : "",
+          describe_busy(refusal.key, busy), refusal.is_stale ? ", which is past --stale-after" : "",
+          is_left_over  ? "; end that, or use dlock release --force, and give such a job "
+                          "--leftovers release or kill"
+          : busy.freeze ? "; dlock thaw ends the freeze"
+                        : "");
   const bool skips = m_plan.still_busy == StillBusy::skip;
-  if (skips && is_stale(*refusal.busy, m_plan.stale_after)) {
-    return {Outcome::busy, cat(reason, ", which is past --stale-after", cure)};
+  const bool falls_back = !m_plan.fallback.empty() && !busy.newer;
+  if (skips ? refusal.is_stale : !falls_back) {
+    return {Outcome::busy, reason};
   }
-  if (!skips && m_plan.fallback.empty()) {
-    return {Outcome::busy, reason + cure};
-  }
-  const std::string line =
-      cat(m_plan.fallback.empty() ? "skipped: " : "falling back: ", reason, cure);
-  (is_left_over ? log::warning : log::detail)(line);
-  return {m_plan.fallback.empty() ? Outcome::skipped : Outcome::fallback};
+  (is_left_over ? log::warning
+                : log::detail)(cat(falls_back ? "falling back: " : "skipped: ", reason));
+  return {falls_back ? Outcome::fallback : Outcome::skipped};
 }
 
 RunResult LockSession::result(Outcome outcome) const {
@@ -110,6 +111,7 @@ RunResult LockSession::result(Outcome outcome) const {
   }
   for (const Hold& hold : holds()) {
     result.grants.push_back(hold.grant);
+    result.member = m_plan.need == Need::any ? hold.claim.key : "";
   }
   return result;
 }

@@ -21,6 +21,7 @@ void RunResult::write(FieldWriter& fields) const {
       .add("wait_status", wait_status)
       .add("waited", waited)
       .add("ran", ran)
+      .add("member", member)
       .add("release_failed", release_failed ? 1 : 0)
       .add("guardian_stays", guardian_stays ? 1 : 0)
       .add("is_recorded", is_recorded ? 1 : 0);
@@ -42,6 +43,7 @@ RunResult RunResult::read(const FieldReader& fields) {
                    .waited = fields.span("waited"),
                    .ran = fields.optional_number("ran") ? std::optional(fields.span("ran"))
                                                         : std::nullopt,
+                   .member = fields.text("member"),
                    .release_failed = fields.number("release_failed") != 0,
                    .guardian_stays = fields.number("guardian_stays") != 0,
                    .is_recorded = fields.number("is_recorded") != 0};

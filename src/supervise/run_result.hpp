@@ -16,6 +16,7 @@ struct RunResult {
   Duration waited{};
   std::optional<Duration> ran;
   std::vector<Grant> grants; // their tokens and slots
+  std::string member;        // the key that was taken of a pool
   bool release_failed = false;
   bool guardian_stays = false;
   bool is_recorded = false; // in the store, although the guardian stays

@@ -8,7 +8,7 @@
 namespace dlock {
 
 enum class OnLost { kill, term, carry_on };
-enum class Leftovers { hold, kill, release };
+enum class Leftovers { hold, wait, kill, release };
 
 struct Rules {
   Duration grace = 5s;

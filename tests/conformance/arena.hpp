@@ -92,6 +92,11 @@ public:
     return client().backend->revoke(key, owner, revocation, soon());
   }
 
+  LockState freeze(const FreezeOrder& order = {"ann@web2"}) const {
+    return client().backend->freeze(key, order, soon());
+  }
+  LockState thaw() const { return client().backend->thaw(key, soon()); }
+
   std::string key = "lock:" + new_owner();
 
 private:

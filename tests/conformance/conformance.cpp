@@ -272,13 +272,13 @@ TEST_CASE("a result that is recorded early counts once, however the hold ends") 
   holder.claim.has_process = !lapses;
   holder.claim.lease = lapses ? 2s : holder.claim.lease;
   REQUIRE(holder.takes());
-  holder.claim.note = leftovers_note("sleep[9]");
+  holder.claim.leftovers = "sleep[9]";
   for (int repeat = 0; repeat < 2; ++repeat) {
     CHECK(holder.backend->record(holder.claim, {Outcome::ran}, soon()).standing == Standing::held);
   }
   CHECK(arena.state().dedupe_left > 59min);
   if (!lapses) {
-    CHECK(std::get<Busy>(arena.client().attempt()).holder.value_or(Party()).leftovers() ==
+    CHECK(std::get<Busy>(arena.client().attempt()).holder.value_or(Party()).leftovers ==
           "sleep[9]");
     CHECK(holder.release(Outcome::killed));
   }

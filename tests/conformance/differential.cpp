@@ -23,13 +23,24 @@ public:
       return cat("granted ", show_token(grant->token), " slot ", grant->slot.value_or(-1));
     }
     const auto* busy = std::get_if<Busy>(&attempt);
-    return busy != nullptr
-               ? cat("busy with ", busy->holders, busy->calls_for_standby() ? ", standing by" : "")
-               : "deduplicated";
+    return busy != nullptr ? cat(busy->newer ? "superseded by " + show(*busy->newer) : "busy",
+                                 " with ", busy->holders, show(busy->freeze),
+                                 busy->calls_for_standby() ? ", standing by" : "")
+                           : "deduplicated";
   }
 
   static std::string show(std::optional<StoreTime> tick) {
     return tick ? cat(" tick ", tick->time_since_epoch() / 1h) : "";
+  }
+
+  static std::string show(const std::optional<Freeze>& freeze) {
+    return freeze ? cat(" frozen by ", freeze->by, " ", freeze->note, " for ",
+                        (freeze->ends.value_or(freeze->since) - freeze->since) / 1h)
+                  : "";
+  }
+
+  static std::string show(const Party& party) {
+    return cat(party.command, " ", party.user, " ", party.note);
   }
 
   static std::string show(bool held) { return held ? "held" : "not held"; }
@@ -44,17 +55,19 @@ public:
   std::string show(const LockState& state) {
     Strings lines;
     for (const Party& holder : state.holders) {
-      lines.push_back(cat(holder.command, " holds ", holder.type, " ",
-                          show_token(holder.token.value_or(0)), " slot ", holder.slot.value_or(-1),
-                          holder.finished ? " finished" : "", holder.revoked ? " revoked" : "",
-                          holder.unguarded ? " unguarded " : " ", holder.note, show(holder.tick)));
+      lines.push_back(
+          cat(show(holder), " holds ", holder.type, " ", show_token(holder.token.value_or(0)),
+              " slot ", holder.slot.value_or(-1), holder.finished ? " finished" : "",
+              holder.revoked ? " revoked by " + describe(holder.revocation) : "",
+              holder.unguarded ? " unguarded " : " ", holder.leftovers, show(holder.tick)));
     }
     for (const Party& waiter : state.waiters) {
-      lines.push_back(cat(waiter.command, " waits ", waiter.type));
+      lines.push_back(cat(show(waiter), " waits ", waiter.type));
     }
     for (const PastRun& run : state.history) {
       lines.push_back(cat(run.command, " was ", run.outcome, " ", run.exit_status.value_or(-1), " ",
-                          show_token(run.token), " ", run.waited.count(), show(run.tick)));
+                          show_token(run.token), " ", run.waited.count(), show(run.tick), " ",
+                          run.user, " ", run.note, " ", describe(run.revocation)));
     }
     std::ranges::sort(lines);
     if (const auto& mark = state.tick_mark) {
@@ -66,10 +79,10 @@ public:
     }
     const Counters& c = state.counters;
     return cat(join(lines, "\n"), "\npermits ", state.permits.value_or(0), " dedupe ",
-               state.dedupe_left.has_value(), " acquired ", c.acquired, " busy ", c.busy,
-               " deduplicated ", c.deduplicated, " finished ", c.finished, " failed ", c.failed,
-               " lost ", c.lost, " waited ", c.waited.count(), " success ",
-               c.last_success.has_value());
+               state.dedupe_left.has_value(), " ", state.dedupe_key, show(state.freeze),
+               " acquired ", c.acquired, " busy ", c.busy, " deduplicated ", c.deduplicated,
+               " finished ", c.finished, " failed ", c.failed, " lost ", c.lost, " waited ",
+               c.waited.count(), " success ", c.last_success.has_value());
   }
 
 private:
@@ -86,7 +99,8 @@ private:
 class Game {
 public:
   explicit Game(unsigned seed)
-      : m_dice(seed), m_is_semaphore(one_in(4)), m_is_scheduled(!m_is_semaphore && one_in(2)) {}
+      : m_dice(seed), m_is_semaphore(one_in(4)), m_is_scheduled(!m_is_semaphore && one_in(2)),
+        m_deploys(one_in(2)) {}
 
   void play() {
     // So few that the history keeps them all.
@@ -94,6 +108,9 @@ public:
       m_granted.empty() || one_in(3) ? arrive() : one_in(8) ? revoke() : act_as_holder();
       if (!m_waiting.empty() && one_in(10)) {
         release(take_one(m_waiting), {Outcome::cancelled});
+      }
+      if (m_deploys && one_in(4)) {
+        freeze_or_thaw();
       }
       let_waiters_try();
       both("inspect", [this](Backend& store) { return store.inspect(m_key, soon()); });
@@ -143,6 +160,33 @@ private:
     return tick;
   }
 
+  void make_a_deploy(Claim& claim) {
+    if (one_in(2)) {
+      claim.dedupe = 1h;
+      claim.dedupe_key = one_in(4) ? "B" : "A";
+    }
+    if (!claim.tick && claim.type.access == Access::exclusive && one_in(2)) {
+      claim.supersede = one_in(2) ? Supersede::waiting : Supersede::running;
+      // Some come late, some at the same moment, and a few are from before the clock was set back.
+      claim.started = StoreTime(one_in(20) ? 1000000h : 400000h + Duration(m_claims + below(4)));
+    }
+    m_log += cat(claim.command, " deploys '", claim.dedupe_key, "', supersedes ",
+                 static_cast<int>(claim.supersede), " from ",
+                 claim.started.time_since_epoch().count(), "\n");
+  }
+
+  void freeze_or_thaw() {
+    if (!one_in(3)) {
+      both("thaw", [this](Backend& store) { return store.thaw(m_key, soon()); });
+      return;
+    }
+    m_freeze_length += one_in(2) ? 1h : -1h;
+    const FreezeOrder order{cat("op", m_claims), one_in(2) ? "why" : "",
+                            one_in(2) ? std::optional(m_freeze_length) : std::nullopt};
+    both("freeze", [&](Backend& store) { return store.freeze(m_key, order, soon()); });
+    os::sleep_until({now() + 2ms}); // or two of one length could end together on one store only
+  }
+
   Claim new_claim() {
     // Now and then one of the wrong kind or size.
     const bool is_permit = m_is_semaphore != one_in(15);
@@ -160,11 +204,16 @@ private:
                 .history = one_in(10) ? 0h : 1h,
                 .has_process = !one_in(6),
                 .host = one_in(5) ? "web2" : "web1",
-                .command = cat("job", ++m_claims)};
+                .command = cat("job", ++m_claims),
+                .user = one_in(2) ? "ann" : "bob",
+                .note = one_in(3) ? "a \"note\"\n" : ""};
     if (m_is_scheduled && claim.type.access == Access::exclusive && !one_in(5)) {
       claim.tick = new_tick();
       m_log += cat(claim.command, " has", Player::show(claim.tick->time), " of ",
                    claim.tick->attempts, " in ", claim.tick->schedule.zone, "\n");
+    }
+    if (m_deploys) {
+      make_a_deploy(claim);
     }
     if (!m_granted.empty() && one_in(3)) {
       const Claim& parent = m_granted[below(m_granted.size())];
@@ -263,7 +312,7 @@ private:
       const ReleaseReport report = new_report();
       ask(" records", [&](Backend& store) { return store.record(claim, report, soon()); });
     } else {
-      claim.note = one_in(2) ? "a note" : "";
+      claim.leftovers = one_in(2) ? "sleep[9]" : "";
       ask(" renews", [&](Backend& store) { return store.renew(claim, soon()); });
     }
   }
@@ -279,7 +328,9 @@ private:
   std::mt19937 m_dice;
   bool m_is_semaphore;
   bool m_is_scheduled;
+  bool m_deploys;
   StoreTime m_tick{400000h};
+  Duration m_freeze_length = 100h;
   std::string m_key = "lock:" + new_owner();
   std::array<Player, 2> m_players{Player("redis"), Player("local")};
   size_t m_claims = 0;

@@ -63,9 +63,9 @@ TEST_CASE("the watchdog renews, records, and goes on renewing what is revoked") 
   watchdog.record({Outcome::failed, 3});
   REQUIRE(hears(watchdog, [](const Watchdog::News& news) { return news.has_recorded; }));
   CHECK(arena.state().history.at(0).exit_status == 3);
-  CHECK(arena.state().holders.at(0).note == "first");
+  CHECK(arena.state().holders.at(0).leftovers == "first");
   watchdog.annotate("second");
-  CHECK(eventually([&] { return arena.state().holders.at(0).note == "second"; }));
+  CHECK(eventually([&] { return arena.state().holders.at(0).leftovers == "second"; }));
 
   arena.revoke("", {"ann@web2"});
   CHECK(hears(watchdog, [&](const Watchdog::News& news) {

@@ -50,7 +50,7 @@ struct Memory final : queue::Storage {
   }
 
   bool extend(const Claim& /*claim*/, const Deadline& /*deadline*/) override { return true; }
-  void await(std::span<const Claim> /*claims*/, const std::vector<queue::Ticket>& /*watched*/,
+  void await(std::span<const Claim> /*claims*/, const queue::Watched& /*watched*/,
              const Deadline& /*deadline*/) override {}
   void survey(const ListQuery& /*query*/, Duration /*patience*/,
               const Visitor& /*visit*/) override {}

@@ -99,12 +99,14 @@ public:
            });
   }
 
-  void await(std::span<const Claim> claims, const std::vector<queue::Ticket>& watched,
+  void await(std::span<const Claim> claims, const queue::Watched& watched,
              const Deadline& deadline) override {
     Strings owners;
-    for (const queue::Ticket& ticket : watched) {
-      if (!ticket.is_unguarded) {
-        owners.push_back(ticket.who.owner);
+    for (const auto& [key, tickets] : watched) {
+      for (const queue::Ticket& ticket : tickets) {
+        if (!ticket.is_unguarded) {
+          owners.push_back(ticket.who.owner);
+        }
       }
     }
     presence().await(claims.front().owner, owners, deadline);

@@ -114,11 +114,20 @@ public:
       promotion = {claim.owner, cat(change.promotion->ticket->position),
                    cat(change.promotion->position), cat(claim.lease.count())};
     }
-    return !query(sql::k_commit,
-                  {bytea(key), cat(base.version), change.record ? "t" : "f",
-                   change.record.value_or(""), promotion[0], promotion[1], promotion[2],
-                   promotion[3], join(change.removed, ","), join(change.woken, ",")},
-                  deadline)
+    const Strings parameters{bytea(key),
+                             cat(base.version),
+                             change.record ? "t" : "f",
+                             change.record.value_or(""),
+                             promotion[0],
+                             promotion[1],
+                             promotion[2],
+                             promotion[3],
+                             join(change.removed, ","),
+                             join(change.woken, ",")};
+    // A freeze can be the first thing that a database sees.
+    return !(base.tickets.empty() && base.version == 0
+                 ? m_database.enter(sql::k_commit, parameters, deadline)
+                 : query(sql::k_commit, parameters, deadline))
                 .empty();
   }
 
@@ -128,7 +137,7 @@ public:
                 .empty();
   }
 
-  void await(std::span<const Claim> claims, const std::vector<queue::Ticket>& /*watched*/,
+  void await(std::span<const Claim> claims, const queue::Watched& /*watched*/,
              const Deadline& deadline) override try {
     if (m_database.session() == nullptr) {
       return;

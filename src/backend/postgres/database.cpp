@@ -36,13 +36,13 @@ std::optional<Rows> Database::query(const std::string& statement, const Strings&
   return rows;
 }
 
-void Database::enter(const std::string& statement, const Strings& parameters,
+Rows Database::enter(const std::string& statement, const Strings& parameters,
                      const Deadline& deadline) {
   if (!std::exchange(m_takes_locks, true)) {
     m_has_searched = false;
   }
-  if (query(statement, parameters, deadline)) {
-    return;
+  if (auto rows = query(statement, parameters, deadline)) {
+    return *std::move(rows);
   }
   try {
     // Only then the schema, which takes a right on the whole database even if it exists.
@@ -58,7 +58,7 @@ void Database::enter(const std::string& statement, const Strings& parameters,
                     quote(m_schema),
                     "; choose another with ?schema=NAME, or make them as dlock-stores(7) shows"));
   }
-  unless("", statement, parameters, deadline);
+  return unless("", statement, parameters, deadline).value_or(Rows());
 }
 
 // Nothing if the server refuses with that SQLSTATE.

@@ -22,8 +22,8 @@ public:
   std::optional<Rows> query(const std::string& statement, const Strings& parameters,
                             const Deadline& deadline);
 
-  // For the statement with which a run enters a queue, which makes the tables if need be.
-  void enter(const std::string& statement, const Strings& parameters, const Deadline& deadline);
+  // For a statement that may be the first to store anything, and so makes the tables if need be.
+  Rows enter(const std::string& statement, const Strings& parameters, const Deadline& deadline);
 
 private:
   std::optional<Rows> unless(std::string_view state, const std::string& statement,

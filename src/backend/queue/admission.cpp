@@ -62,6 +62,14 @@ Obstacles obstacles_for(const Ticket& ticket, int64_t permits, const Queue& queu
   return std::cmp_less(grants.size() + ahead, permits) ? Obstacles() : obstacles;
 }
 
+const Ticket* waiter_before(const Ticket& ticket, const Queue& queue) {
+  const auto found =
+      std::find_if(queue.waiting.rbegin(), queue.waiting.rend(), [&](const Ticket* other) {
+        return other->position < ticket.position && parent_of(other->who, queue.holds) == nullptr;
+      });
+  return found != queue.waiting.rend() ? *found : nullptr;
+}
+
 Strings next_in_line(int64_t permits, const Queue& queue) {
   Strings owners;
   bool line_is_open = true;

@@ -65,13 +65,14 @@ public:
   Strings await_change(std::span<const Claim> claims, const Deadline& deadline) override {
     Deadline until = deadline;
     bool is_woken = true;
+    Watched watched;
     for (const Claim& claim : claims) {
       const Progress& progress = m_progress[claim.key + claim.owner];
       until = until.no_later_than(progress.retry_at);
       is_woken = is_woken && progress.is_woken;
+      watched[claim.key] = progress.watched;
     }
-    const Progress& first = m_progress[claims.front().key + claims.front().owner];
-    is_woken ? m_storage->await(claims, first.watched, until) : os::sleep_until(until);
+    is_woken ? m_storage->await(claims, watched, until) : os::sleep_until(until);
     return {};
   }
 
@@ -82,7 +83,7 @@ public:
       return {};
     }
     status.valid_for = m_storage->validity(claim);
-    if (rules.hold_of(claim.owner)->note != claim.note) {
+    if (rules.hold_of(claim.owner)->leftovers != claim.leftovers) {
       annotate(rules, claim, deadline);
     }
     return status;
@@ -147,12 +148,17 @@ public:
 
   LockState revoke(const std::string& key, const std::string& owner, const Revocation& revocation,
                    const Deadline& deadline) override {
-    return until_settled(deadline, [&] {
-      LockRules rules = read(key, deadline, Detail::all);
-      const LockState before = rules.describe();
-      return commit(key, rules, rules.revoke(owner, revocation), deadline) ? std::optional(before)
-                                                                           : std::nullopt;
-    });
+    return operate(key, deadline,
+                   [&](LockRules& rules) { return rules.revoke(owner, revocation); });
+  }
+
+  LockState freeze(const std::string& key, const FreezeOrder& order,
+                   const Deadline& deadline) override {
+    return operate(key, deadline, [&](LockRules& rules) { return rules.freeze(order); });
+  }
+
+  LockState thaw(const std::string& key, const Deadline& deadline) override {
+    return operate(key, deadline, &LockRules::thaw);
   }
 
   std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) override {
@@ -182,11 +188,21 @@ private:
     throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
   }
 
-  // A note that cannot be stored takes nothing from the renewal, and goes with the next.
+  // Makes an operator's change, and returns the state before it.
+  LockState operate(const std::string& key, const Deadline& deadline,
+                    const std::function<Change(LockRules&)>& change) {
+    return until_settled(deadline, [&] {
+      LockRules rules = read(key, deadline, Detail::all);
+      const LockState before = rules.describe();
+      return commit(key, rules, change(rules), deadline) ? std::optional(before) : std::nullopt;
+    });
+  }
+
+  // Leftovers that cannot be stored take nothing from the renewal, and go with the next.
   void annotate(LockRules& rules, const Claim& claim, const Deadline& deadline) try {
     commit(claim.key, rules, rules.annotate(claim), deadline);
   } catch (const Error& error) {
-    log::detail(cat("could not store the note: ", error.what()));
+    log::detail(cat("could not name the leftovers: ", error.what()));
   }
 
   LockRules read(const std::string& key, const Deadline& deadline,
@@ -205,27 +221,51 @@ private:
       return commit(claim.key, rules, change, deadline) ? std::optional(result) : std::nullopt;
     };
     rules.require_fit(claim);
-    if (rules.is_deduplicated(claim)) {
+    if (rules.is_past_its_tick(claim)) {
       return after(rules.skip(claim), Deduplicated());
     }
     const Obstacles obstacles = rules.obstacles(claim, ticket);
+    const bool contends = claim.supersede != Supersede::no && obstacles.parent == nullptr;
+    if (const auto newer = contends ? rules.newer_than(claim) : std::nullopt) {
+      return after(rules.give_up(claim, &Counters::busy),
+                   Busy{.time = rules.time(), .newer = newer});
+    }
+    const bool skips =
+        rules.is_repeat(claim) && (claim.dedupe_key.empty() || obstacles.predecessor == nullptr);
+    if (contends && (skips || !obstacles.any() || if_busy == IfBusy::queue)) {
+      rules.become_newest(claim);
+    }
+    if (skips) {
+      return after(rules.skip(claim), Deduplicated());
+    }
     if (!obstacles.any()) {
       const Change change = rules.grant(claim, ticket, obstacles.parent);
       return after(change, grant_of(*rules.hold_of(claim.owner), m_storage->validity(claim)));
+    }
+    if (contends && claim.supersede == Supersede::running && if_busy == IfBusy::queue) {
+      rules.displace_holders(claim);
     }
     const Busy busy = rules.describe_busy(claim, ticket, obstacles);
     if (!stays_in_queue(if_busy, busy)) {
       return after(rules.give_up(claim, &Counters::busy), busy);
     }
+    if (const auto change = rules.wait(); change && !after(*change, busy)) {
+      return std::nullopt;
+    }
+    plan_wait(rules, claim, obstacles, busy, deadline);
+    return busy;
+  }
+
+  void plan_wait(const LockRules& rules, const Claim& claim, const Obstacles& obstacles,
+                 const Busy& busy, const Deadline& deadline) {
     Progress& progress = m_progress[claim.key + claim.owner];
     auto [watched, unattended] = rules.what_to_await(obstacles, claim.permits > 0);
     progress.watched = std::move(watched);
     progress.is_woken = m_storage->keeps_watch(busy.place, deadline);
     const Duration interval = progress.pace.next_visit(busy.place, progress.is_woken, now());
-    progress.retry_at =
-        now() +
-        std::min(busy.holder || !progress.is_woken ? interval : interval / 4, unattended + 1ms);
-    return busy;
+    // A lock that is on its way to an earlier waiter may find that one dead.
+    const bool is_in_doubt = progress.is_woken && !busy.holder && !busy.freeze;
+    progress.retry_at = now() + std::min(is_in_doubt ? interval / 4 : interval, unattended + 1ms);
   }
 
   // These stores expire nothing by themselves.

@@ -1,7 +1,5 @@
 #include "backend/queue/lock_rules.hpp"
 
-#include "base/error.hpp"
-
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -25,9 +23,7 @@ int64_t lowest_free_slot(const std::vector<HoldRecord>& holds) {
 } // namespace
 
 LockRules::LockRules(std::string key, Snapshot snapshot)
-    : m_key(std::move(key)), m_snapshot(std::move(snapshot)),
-      m_time(std::chrono::floor<Duration>(m_snapshot.time)),
-      m_record(Record::decode(m_snapshot.record)) {
+    : LockView(std::move(key), std::move(snapshot)) {
   if (m_record.history_until <= m_time) {
     m_record.counters = {};
     m_record.runs.clear();
@@ -36,6 +32,9 @@ LockRules::LockRules(std::string key, Snapshot snapshot)
   if (const auto& mark = m_record.tick_mark;
       mark && (mark->kept_until <= m_time || mark->time > m_time + k_furthest_tick)) {
     m_record.tick_mark.reset();
+  }
+  if (m_record.freeze && m_record.freeze->ends.value_or(StoreTime::max()) <= m_time) {
+    m_record.freeze.reset();
   }
   for (HoldRecord& hold : m_record.holds) {
     const Ticket* const ticket = ticket_of(hold);
@@ -48,158 +47,6 @@ LockRules::LockRules(std::string key, Snapshot snapshot)
   std::erase_if(m_record.holds, [this](const HoldRecord& hold) {
     return hold.finished && hold.kept_until <= m_time;
   });
-}
-
-const Ticket* LockRules::ticket_of(const std::string& owner) const {
-  const auto found = std::ranges::find_if(m_snapshot.tickets,
-                                          [&](const Ticket& t) { return t.who.owner == owner; });
-  return found != m_snapshot.tickets.end() ? &*found : nullptr;
-}
-
-// By position too: a ticket that its owner took out again, after the first died, revives no hold.
-const Ticket* LockRules::ticket_of(const HoldRecord& hold) const {
-  const std::vector<Ticket>& tickets = m_snapshot.tickets;
-  for (auto ticket = std::ranges::lower_bound(tickets, hold.position, {}, &Ticket::position);
-       ticket != tickets.end() && ticket->position == hold.position; ++ticket) {
-    if (ticket->who.owner == hold.who.owner) {
-      return &*ticket;
-    }
-  }
-  return nullptr;
-}
-
-HoldRecord* LockRules::hold_of(const std::string& owner) {
-  const auto found = std::ranges::find_if(
-      m_record.holds, [&](const HoldRecord& h) { return h.who.owner == owner && !h.finished; });
-  return found != m_record.holds.end() ? &*found : nullptr;
-}
-
-HoldStatus LockRules::status_of(const std::string& owner) {
-  const HoldRecord* const hold = hold_of(owner);
-  if (hold == nullptr || !hold->revoked) {
-    return {hold == nullptr ? Standing::lost : Standing::held};
-  }
-  // The run around a revoked one stops both in good order, by its own settings.
-  const auto stops_it = [&](const std::string& ancestor) {
-    const HoldRecord* const outer = hold_of(ancestor);
-    return outer != nullptr && outer->revoked && outer->who.host == hold->who.host;
-  };
-  return !hold->revocation.skips_grace && std::ranges::any_of(hold->who.ancestors, stops_it)
-             ? HoldStatus{Standing::held}
-             : HoldStatus{Standing::revoked, hold->revocation};
-}
-
-Queue LockRules::queue() const {
-  std::set<std::string_view> holding;
-  for (const HoldRecord& hold : m_record.holds) {
-    holding.insert(hold.finished ? "" : std::string_view(hold.who.owner));
-  }
-  Queue queue{m_record.holds};
-  for (const Ticket& ticket : m_snapshot.tickets) {
-    if (!holding.contains(ticket.who.owner) &&
-        std::ranges::count(m_change.removed, ticket.who.owner) == 0) {
-      queue.waiting.push_back(&ticket);
-    }
-  }
-  return queue;
-}
-
-void LockRules::require_fit(const Claim& claim) {
-  if (!m_record.holds.empty() && m_record.holds.front().permits != claim.permits) {
-    const int64_t size = m_record.holds.front().permits;
-    throw wrong_size(claim, size > 0 ? std::optional(size) : std::nullopt);
-  }
-  ticks(claim).require_agreement();
-}
-
-Obstacles LockRules::obstacles(const Claim& claim, const Ticket& ticket) const {
-  Obstacles found = obstacles_for(ticket, claim.permits, queue());
-  if (found.parent != nullptr && found.parent->who.reads() && !ticket.who.reads()) {
-    throw write_inside_read(claim);
-  }
-  return found;
-}
-
-bool LockRules::is_deduplicated(const Claim& claim) {
-  return ticks(claim).is_over() || (claim.dedupe > 0ms && m_record.dedupe_until > m_time);
-}
-
-std::pair<std::vector<Ticket>, Duration> LockRules::what_to_await(const Obstacles& obstacles,
-                                                                  bool any_will_do) const {
-  std::vector<Ticket> watched;
-  Duration shortest = k_longest_duration;
-  if (obstacles.predecessor != nullptr) {
-    return {{*obstacles.predecessor}, shortest};
-  }
-  for (const HoldRecord* hold : obstacles.holds) {
-    const Ticket* const ticket = hold->finished ? nullptr : ticket_of(*hold);
-    shortest = std::min(shortest, ticket != nullptr ? ticket->left.value_or(shortest)
-                                                    : hold->kept_until - m_time);
-    if (ticket != nullptr && (any_will_do || watched.empty())) {
-      watched.push_back(*ticket);
-    }
-  }
-  return {watched, shortest};
-}
-
-std::vector<Party> LockRules::holders() const {
-  std::vector<Party> parties;
-  for (const HoldRecord& hold : m_record.holds) {
-    Party& party = parties.emplace_back(hold.who.as_party());
-    party.lease_left = hold.finished ? hold.kept_until - m_time : ticket_of(hold)->left;
-    party.token = hold.token;
-    party.slot = hold.slot;
-    party.note = hold.note;
-    party.finished = hold.finished;
-    party.revoked = hold.revoked;
-    party.unguarded = hold.unguarded;
-    party.is_one_of_several = hold.is_one_of_several;
-    party.tick = hold.tick;
-  }
-  // Another program's lock belongs to whoever is first.
-  if (!m_snapshot.tickets.empty() && !is_owner(m_snapshot.tickets.front().who.owner)) {
-    parties.push_back(m_snapshot.tickets.front().who.as_party());
-  }
-  return parties;
-}
-
-Busy LockRules::describe_busy(const Claim& claim, const Ticket& ticket,
-                              const Obstacles& obstacles) {
-  std::vector<Party> parties = holders();
-  if (obstacles.parent != nullptr) {
-    parties = {obstacles.holds.front()->who.as_party()};
-  }
-  const auto waiting = queue().waiting;
-  return {m_time, parties.empty() ? std::nullopt : std::optional(parties.front()),
-          std::ssize(parties), std::ranges::find(waiting, &ticket) - waiting.begin() + 1,
-          ticks(claim).has_started()};
-}
-
-LockState LockRules::describe() const {
-  LockState state{.key = m_key,
-                  .time = m_time,
-                  .holders = holders(),
-                  .history = m_record.history(),
-                  .counters = m_record.counters,
-                  .tick_mark = m_record.tick_mark};
-  for (const Ticket* ticket : queue().waiting) {
-    if (is_owner(ticket->who.owner) || ticket != m_snapshot.tickets.data()) {
-      state.waiters.push_back(ticket->who.as_party());
-    }
-  }
-  if (!m_record.holds.empty() && m_record.holds.front().permits > 0) {
-    state.permits = m_record.holds.front().permits;
-  }
-  if (m_record.dedupe_until > m_time) {
-    state.dedupe_left = m_record.dedupe_until - m_time;
-  }
-  return state;
-}
-
-bool LockRules::is_obsolete() const {
-  return m_snapshot.tickets.empty() && m_record.holds.empty() && !m_record.permanent &&
-         std::max({m_record.needed_until, m_record.dedupe_until,
-                   Record::decode(m_snapshot.record).history_until}) <= m_time;
 }
 
 void LockRules::forget_lapsed_grant(const Claim& claim) {
@@ -217,6 +64,33 @@ void LockRules::forget_lapsed_grant(const Claim& claim) {
   m_is_edited = ticks(claim).take_back() || m_is_edited;
 }
 
+void LockRules::become_newest(const Claim& claim) {
+  if (m_record.newest && m_record.newest->owner == claim.owner) {
+    return;
+  }
+  if (m_record.newest) {
+    m_change.woken.push_back(m_record.newest->owner);
+  }
+  m_record.newest = Claimant::of(claim, claim.started);
+  m_record.needed_until =
+      std::max(m_record.needed_until, m_time + std::max(claim.history, k_newest_kept));
+  m_is_edited = true;
+}
+
+void LockRules::displace_holders(const Claim& claim) {
+  for (HoldRecord& hold : m_record.holds) {
+    if (hold.yields && !hold.finished && !hold.revoked && !m_record.freeze) {
+      tell_to_stop(hold, displacement_by(claim));
+      m_is_edited = true;
+    }
+  }
+}
+
+std::optional<Change> LockRules::wait() {
+  m_change.record = m_is_edited ? std::optional(m_record.encode()) : std::nullopt;
+  return m_is_edited ? std::optional(m_change) : std::nullopt;
+}
+
 Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent) {
   HoldRecord hold{.who = Claimant::of(claim, m_time),
                   .position = parent != nullptr ? parent->position : ticket.position,
@@ -225,6 +99,8 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
                   .history = claim.history,
                   .unguarded = !claim.has_process,
                   .is_one_of_several = claim.is_one_of_several,
+                  .yields = claim.supersede == Supersede::running && parent == nullptr &&
+                            claim.has_process,
                   .tick = claim.tick ? std::optional(claim.tick->time) : std::nullopt};
   ticks(claim).start();
   if (parent != nullptr && !parent->shared) {
@@ -240,6 +116,10 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
         std::max(m_record.token + 1, m_snapshot.time.time_since_epoch().count());
     hold.slot = claim.permits > 0 ? std::optional(lowest_free_slot(m_record.holds)) : std::nullopt;
   }
+  // A nested run takes no new token, which would do this.
+  if (!claim.dedupe_key.empty()) {
+    m_record.dedupe_key.clear();
+  }
   m_record.permanent = m_record.permanent || claim.type.keeps_counter;
   m_record.needed_until = std::max(m_record.needed_until, m_time + claim.lease);
   if (Counters* const tally = counters(claim.history)) {
@@ -248,9 +128,10 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
   m_change.promotion = {&claim, &ticket, hold.position};
   m_change.durable = !claim.has_process || claim.tick;
   m_record.holds.push_back(std::move(hold));
+  const size_t told = m_change.woken.size();
   Change change = finish(true, claim.permits);
   // The release that let this claim in has woken every reader that it let in.
-  change.woken.resize(claim.permits > 0 ? change.woken.size() : 0);
+  change.woken.resize(claim.permits > 0 ? change.woken.size() : told);
   return change;
 }
 
@@ -279,6 +160,7 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
       forget_lapsed_grant(claim);
     } else {
       m_is_edited = ticks(claim).finish(report.outcome);
+      m_change.durable = m_is_edited && report.outcome == Outcome::ran;
     }
     return finish(false, claim.permits);
   }
@@ -292,7 +174,7 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
     }
   }
   hold->finished = true;
-  hold->note.clear();
+  hold->leftovers.clear();
   hold->kept_until = report.used_its_turn() ? hold->kept_until : m_time;
   const int64_t permits = hold->permits;
   const std::string host = hold->who.host;
@@ -316,7 +198,7 @@ Change LockRules::begin_anew(const Claim& claim) {
 }
 
 Change LockRules::annotate(const Claim& claim) {
-  hold_of(claim.owner)->note = claim.note;
+  hold_of(claim.owner)->leftovers = claim.leftovers;
   return {.record = m_record.encode()};
 }
 
@@ -331,7 +213,6 @@ Change LockRules::revoke(const std::string& owner, const Revocation& revocation)
   const auto is_meant = [&owner](const std::string& other) {
     return owner.empty() || other == owner;
   };
-  Strings revoked;
   for (const Party& holder : holders()) {
     HoldRecord* const hold = hold_of(holder.owner);
     if (!is_meant(holder.owner) || holder.finished) {
@@ -341,17 +222,14 @@ Change LockRules::revoke(const std::string& owner, const Revocation& revocation)
       remove_ticket(holder.owner);
     } else if (hold->unguarded) {
       remove_ticket(holder.owner);
+      hold->revocation = revocation;
       remember(*hold, Outcome::lost, std::nullopt, 0ms);
       hold->finished = true;
     } else {
-      hold->revoked = true;
-      hold->revocation = {revocation.by, revocation.note,
-                          revocation.skips_grace || hold->revocation.skips_grace};
-      hold->kept_until = m_time;
-      revoked.push_back(holder.owner);
+      tell_to_stop(*hold, revocation);
     }
   }
-  const int64_t permits = m_record.holds.empty() ? 0 : m_record.holds.front().permits;
+  const int64_t permits = size();
   std::erase_if(m_record.holds,
                 [&](const HoldRecord& hold) { return hold.finished && is_meant(hold.who.owner); });
   if (owner.empty()) {
@@ -362,9 +240,32 @@ Change LockRules::revoke(const std::string& owner, const Revocation& revocation)
       reopen(*m_record.tick_mark);
     }
   }
-  Change change = finish(m_snapshot.version != 0, permits);
-  change.woken.insert(change.woken.end(), revoked.begin(), revoked.end());
-  return change;
+  return finish(m_snapshot.version != 0, permits);
+}
+
+Change LockRules::freeze(const FreezeOrder& order) {
+  const auto ends = order.length ? std::optional(m_time + *order.length) : std::nullopt;
+  const auto rank = [](std::optional<StoreTime> end, bool wins_tie) {
+    return std::pair(end.value_or(StoreTime::max()), wins_tie);
+  };
+  if (!m_record.freeze || rank(ends, !order.note.empty()) > rank(m_record.freeze->ends, false)) {
+    m_record.freeze = {order.by, order.note, m_time, ends};
+  }
+  return {.record = m_record.encode(), .durable = true};
+}
+
+Change LockRules::thaw() {
+  m_change.durable = m_record.freeze.has_value();
+  m_record.freeze.reset();
+  return finish(m_change.durable, size());
+}
+
+void LockRules::tell_to_stop(HoldRecord& hold, const Revocation& revocation) {
+  hold.revoked = true;
+  hold.revocation = {revocation.by, revocation.note,
+                     revocation.skips_grace || hold.revocation.skips_grace};
+  hold.kept_until = m_time;
+  m_change.woken.push_back(hold.who.owner);
 }
 
 void LockRules::take_result(HoldRecord& hold, const Claim& claim, const ReleaseReport& report) {
@@ -372,6 +273,8 @@ void LockRules::take_result(HoldRecord& hold, const Claim& claim, const ReleaseR
       hold.revoked && is_finished(report.outcome) ? Outcome::lost : report.outcome;
   if (outcome == Outcome::ran && claim.dedupe > 0ms && !hold.recorded) {
     m_record.dedupe_until = m_time + claim.dedupe;
+    m_record.dedupe_key = claim.dedupe_key;
+    m_record.dedupe_token = hold.token;
   }
   ticks(claim).finish(outcome);
   m_change.durable = outcome == Outcome::ran && claim.leaves_success_mark();
@@ -389,7 +292,8 @@ void LockRules::remember(HoldRecord& hold, Outcome outcome, std::optional<int64_
   }
   const Duration held = std::max(m_time - hold.who.since, 0ms);
   m_record.add_run({hold.who.since, hold.who.host, hold.who.command, waited, held,
-                    std::string(name_of(outcome)), status, hold.token, hold.tick},
+                    std::string(name_of(outcome)), status, hold.token, hold.tick, hold.who.user,
+                    hold.who.note, hold.revocation},
                    outcome == Outcome::lost && !status ? hold.who.owner : "");
   ++tally->finished;
   tally->waited += waited;
@@ -421,7 +325,7 @@ Change LockRules::finish(bool record_changed, int64_t permits) {
         std::max(m_record.needed_until, m_record.tick_mark.value_or(TickMark()).kept_until);
     m_change.record = m_record.encode();
   }
-  m_change.woken = next_in_line(permits, queue());
+  std::ranges::move(next_in_line(permits, queue()), std::back_inserter(m_change.woken));
   return m_change;
 }
 

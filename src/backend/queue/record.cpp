@@ -9,6 +9,11 @@ namespace {
 
 constexpr std::string_view k_format = "dlock-1";
 
+// A freeze is stored as a minimum hold, which 0.1 keeps and respects.
+constexpr std::string_view k_freeze_type = "freeze";
+constexpr std::string_view k_freeze_owner = "dlock-ffffffffffffffffffffffffffffffff";
+constexpr StoreTime k_end_of_time{Duration(int64_t{1} << 43U)};
+
 FieldWriter write_claimant(std::string_view tag, const Claimant& who) {
   return FieldWriter(tag)
       .add("owner", who.owner)
@@ -17,13 +22,15 @@ FieldWriter write_claimant(std::string_view tag, const Claimant& who) {
       .add("host", who.host)
       .add("pid", who.pid)
       .add("command", who.command)
-      .add("since", who.since);
+      .add("since", who.since)
+      .add("user", who.user)
+      .add("why", who.note);
 }
 
 Claimant read_claimant(const FieldReader& line) {
   return {line.text("owner"), line.text("type"),  parse_ancestry(line.text("ancestors")),
           line.text("host"),  line.number("pid"), line.text("command"),
-          line.time("since")};
+          line.time("since"), line.text("user"),  line.text("why")};
 }
 
 std::string write_hold(const HoldRecord& hold) {
@@ -36,7 +43,7 @@ std::string write_hold(const HoldRecord& hold) {
       .add("permits", hold.permits)
       .add("kept_until", hold.kept_until)
       .add("history", hold.history)
-      .add("note", hold.note)
+      .add("note", leftovers_note(hold.leftovers))
       .add("finished", hold.finished ? 1 : 0)
       .add("revoked", hold.revoked ? 1 : 0)
       .add("revoked_by", hold.revocation.by)
@@ -45,6 +52,7 @@ std::string write_hold(const HoldRecord& hold) {
       .add("unguarded", hold.unguarded ? 1 : 0)
       .add("recorded", hold.recorded ? 1 : 0)
       .add("several", hold.is_one_of_several ? 1 : 0)
+      .add("yields", hold.yields ? 1 : 0)
       .add("tick", hold.tick)
       .text();
 }
@@ -59,7 +67,7 @@ HoldRecord read_hold(const FieldReader& line) {
           .permits = line.number("permits"),
           .kept_until = line.time("kept_until"),
           .history = line.span("history"),
-          .note = line.text("note"),
+          .leftovers = leftovers_in(line.text("note")),
           .finished = line.number("finished") != 0,
           .revoked = line.number("revoked") != 0,
           .revocation = {line.text("revoked_by"), line.text("revoked_for"),
@@ -67,7 +75,27 @@ HoldRecord read_hold(const FieldReader& line) {
           .unguarded = line.number("unguarded") != 0,
           .recorded = line.number("recorded") != 0,
           .is_one_of_several = line.number("several") != 0,
+          .yields = line.number("yields") != 0,
           .tick = line.optional_time("tick")};
+}
+
+std::string write_freeze(const Freeze& freeze) {
+  return write_claimant("hold", {.owner = std::string(k_freeze_owner),
+                                 .type = std::string(k_freeze_type),
+                                 .host = freeze.by,
+                                 .command = "dlock freeze",
+                                 .since = freeze.since})
+      .add("root", k_freeze_owner)
+      .add("kept_until", freeze.ends.value_or(k_end_of_time))
+      .add("note", freeze.note)
+      .add("finished", 1)
+      .text();
+}
+
+Freeze read_freeze(const FieldReader& line) {
+  const StoreTime ends = line.time("kept_until");
+  return {line.text("host"), line.text("note"), line.time("since"),
+          ends < k_end_of_time - k_longest_duration ? std::optional(ends) : std::nullopt};
 }
 
 std::string write_tick_mark(const TickMark& mark) {
@@ -116,6 +144,8 @@ Record read_head(const FieldReader& line) {
           .permanent = line.number("permanent") != 0,
           .needed_until = line.time("needed_until"),
           .dedupe_until = line.time("dedupe_until"),
+          .dedupe_key = line.text("dedupe_key"),
+          .dedupe_token = line.number("dedupe_token"),
           .history_until = line.time("history_until"),
           .counters = {.acquired = line.number("acquired"),
                        .busy = line.number("busy"),
@@ -138,7 +168,10 @@ PastRun read_run(std::string_view text) {
           line.text("outcome"),
           line.optional_number("status"),
           line.number("token"),
-          line.optional_time("tick")};
+          line.optional_time("tick"),
+          line.text("user"),
+          line.text("why"),
+          {line.text("revoked_by"), line.text("revoked_for")}};
 }
 
 } // namespace
@@ -150,7 +183,9 @@ Claimant Claimant::of(const Claim& claim, StoreTime time) {
           claim.host,
           claim.pid,
           claim.command,
-          time};
+          time,
+          claim.user,
+          claim.note};
 }
 
 std::string Claimant::encode() const {
@@ -167,6 +202,8 @@ Party Claimant::as_party() const {
           .host = host,
           .pid = pid,
           .command = command,
+          .user = user,
+          .note = note,
           .since = is_owner(owner) ? std::optional(since) : std::nullopt};
 }
 
@@ -181,7 +218,14 @@ Record Record::decode(std::string_view text) {
   Record record = read_head(head);
   for (const std::string_view line : lines) {
     if (cut(line, " ").before == "hold") {
-      record.holds.push_back(read_hold(FieldReader(line)));
+      const FieldReader fields(line);
+      if (fields.text("type") == k_freeze_type) {
+        record.freeze = read_freeze(fields);
+      } else {
+        record.holds.push_back(read_hold(fields));
+      }
+    } else if (line.starts_with("newest ")) {
+      record.newest = Claimant::decode(line);
     } else if (line.starts_with("schedule ")) {
       record.tick_mark = read_tick_mark(FieldReader(line));
     } else if (line.starts_with("run ")) {
@@ -197,6 +241,8 @@ std::string Record::encode() const {
                          .add("permanent", permanent ? 1 : 0)
                          .add("needed_until", needed_until)
                          .add("dedupe_until", dedupe_until)
+                         .add("dedupe_key", dedupe_key)
+                         .add("dedupe_token", dedupe_token)
                          .add("history_until", history_until)
                          .add("acquired", counters.acquired)
                          .add("busy", counters.busy)
@@ -208,8 +254,15 @@ std::string Record::encode() const {
                          .add("held", counters.held)
                          .add("last_success", counters.last_success)
                          .text();
+  // First, where it keeps 0.1 out of a semaphore too.
+  if (freeze) {
+    text.append("\n").append(write_freeze(*freeze));
+  }
   for (const HoldRecord& hold : holds) {
     text.append("\n").append(write_hold(hold));
+  }
+  if (newest) {
+    text.append("\n").append(write_claimant("newest", *newest).text());
   }
   if (tick_mark) {
     text.append("\n").append(write_tick_mark(*tick_mark));
@@ -231,6 +284,10 @@ void Record::add_run(const PastRun& run, const std::string& owner) {
                                 .add("status", run.exit_status)
                                 .add("token", run.token)
                                 .add("tick", run.tick)
+                                .add("user", run.user)
+                                .add("why", run.note)
+                                .add("revoked_by", run.revocation.by)
+                                .add("revoked_for", run.revocation.note)
                                 .add("owner", owner)
                                 .text());
   runs.resize(std::min(runs.size(), k_runs_remembered));
@@ -257,6 +314,12 @@ void Record::shift(Duration step) {
   std::vector<StoreTime*> times{&needed_until, &dedupe_until, &history_until};
   for (HoldRecord& hold : holds) {
     times.insert(times.end(), {&hold.kept_until, &hold.who.since});
+  }
+  if (freeze && freeze->ends) {
+    times.push_back(&*freeze->ends);
+  }
+  if (newest) {
+    times.push_back(&newest->since);
   }
   for (StoreTime* time : times) {
     *time += *time == StoreTime() ? 0ms : step;

@@ -13,6 +13,8 @@ struct Claimant {
   int64_t pid = 0;
   std::string command;
   StoreTime since; // of the wait, or of the hold
+  std::string user;
+  std::string note;
 
   static Claimant of(const Claim& claim, StoreTime time);
 
@@ -34,13 +36,14 @@ struct HoldRecord {
   int64_t permits = 0;
   StoreTime kept_until;
   Duration history{};
-  std::string note;
+  std::string leftovers;
   bool finished = false;
   bool revoked = false;
   Revocation revocation;
   bool unguarded = false;
   bool recorded = false; // its result is in the history already
   bool is_one_of_several = false;
+  bool yields = false; // to a newer run that supersedes running ones
   std::optional<StoreTime> tick;
 };
 
@@ -51,10 +54,14 @@ struct Record {
   bool permanent = false; // it has been a fenced lock
   StoreTime needed_until;
   StoreTime dedupe_until;
+  std::string dedupe_key; // it counts while no later token has been given out
+  int64_t dedupe_token = 0;
   StoreTime history_until;
   Counters counters;
   std::optional<TickMark> tick_mark;
-  Strings runs; // newest first, and read only for display
+  std::optional<Freeze> freeze;
+  std::optional<Claimant> newest; // of the superseding runs, since its start
+  Strings runs;                   // newest first, and read only for display
 
   // Empty text is the record of a name that was never used. Throws an Error for a later format.
   static Record decode(std::string_view text);

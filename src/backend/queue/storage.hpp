@@ -3,6 +3,8 @@
 #include "backend/queue/record.hpp"
 #include "lock/backend.hpp"
 
+#include <map>
+
 // Stores that keep, for each name, an ordered list of live claims and one small record. The rules
 // are written once, here; a Storage supplies only storage, liveness and wake-up.
 namespace dlock::queue {
@@ -39,6 +41,8 @@ struct Change {
   Strings woken;
 };
 
+using Watched = std::map<std::string, std::vector<Ticket>>; // by key
+
 constexpr size_t k_sweep_size = 128;
 
 // The calls behave as Backend's do, as to deadlines, errors and repeats.
@@ -74,9 +78,9 @@ public:
   // How long a promotion or an extension can be relied on.
   virtual Duration validity(const Claim& claim) const { return claim.lease; }
 
-  // Returns when one of the claims is woken, or one of the `watched` tickets of the first may have
-  // died. Never throws an Error.
-  virtual void await(std::span<const Claim> claims, const std::vector<Ticket>& watched,
+  // Returns when one of the claims is woken, or one of the `watched` tickets may have died.
+  // Never throws an Error.
+  virtual void await(std::span<const Claim> claims, const Watched& watched,
                      const Deadline& deadline) = 0;
 
   // Shows, once each and for display, every wanted key that the query may cover. Past runs may be

@@ -165,12 +165,27 @@ public:
 
   LockState revoke(const std::string& key, const std::string& owner, const Revocation& revocation,
                    const Deadline& deadline) override {
-    const Request request = Request("revoke", key, owner)
-                                .with("by", revocation.by)
-                                .with("note", revocation.note)
-                                .flag("now", revocation.skips_grace)
-                                .flag("forget", revocation.forgets_schedule);
+    const Request request = Request("revoke", key, owner).with(revocation);
     return read_lock_state(key, m_router.run(request, deadline, {}, k_large_reply));
+  }
+
+  LockState freeze(const std::string& key, const FreezeOrder& order,
+                   const Deadline& deadline) override {
+    const Request request = Request("freeze", key)
+                                .with("by", order.by)
+                                .with("note", order.note)
+                                .with("length", order.length.value_or(0ms));
+    const auto vet = [&](Server& server, const Reply& answer) {
+      vet_freeze(m_router, server, answer, deadline);
+    };
+    const Reply reply = m_router.run(request, deadline, vet, k_large_reply);
+    m_sweeper.enlist(key, reply, deadline);
+    m_sweeper.sweep(deadline);
+    return read_lock_state(key, reply);
+  }
+
+  LockState thaw(const std::string& key, const Deadline& deadline) override {
+    return read_lock_state(key, m_router.run(Request("thaw", key), deadline, {}, k_large_reply));
   }
 
   std::vector<Finding> diagnose(const Claim& trial, const Deadline& deadline) override {
@@ -226,9 +241,16 @@ private:
     }
     if (result == "busy") {
       const StoreTime time(Duration(reply["now"].integer));
-      return Busy{
-          time, reply["holder"] ? std::optional(read_party(reply["holder"], time)) : std::nullopt,
-          reply["holders"].integer, reply["place"].integer, static_cast<bool>(reply["own_tick"])};
+      const auto party = [&](std::string_view name) {
+        return reply[name] ? std::optional(read_party(reply[name], time)) : std::nullopt;
+      };
+      return Busy{time,
+                  party("holder"),
+                  reply["holders"].integer,
+                  reply["place"].integer,
+                  static_cast<bool>(reply["own_tick"]),
+                  read_freeze(reply["freeze"]),
+                  party("newer")};
     }
     if (result == "deduplicated") {
       return Deduplicated();

@@ -90,7 +90,7 @@ private:
   }
 
   // Most names are idle, and with a short prefix most keys are other programs' data.
-  bool needs_script(const Trace& trace, const Reply& content, const Reply& count) {
+  bool needs_script(const Trace& trace, const Reply& content, const Reply& count) const {
     if (content.is_error() || count.is_error()) {
       // Another program's key may be closed to this user. Any other refusal is the script's to
       // show.
@@ -107,15 +107,16 @@ private:
       return true;
     }
     if (trace.kind == Trace::Kind::marks) {
-      return count.integer == 0 && std::ranges::any_of(content.items, is_owner, &Reply::text);
-    }
-    if (trace.kind == Trace::Kind::state && count.integer == 0) {
-      if (LockState idle{.key = trace.key, .counters = read_counters(content)};
-          m_query.covers(idle)) {
-        m_found.try_emplace(trace.key, std::move(idle));
-      }
+      return content["freeze"] ||
+             (count.integer == 0 && std::ranges::any_of(content.items, is_owner, &Reply::text));
     }
     return count.integer > 0 || content.text == "hash";
+  }
+
+  void take_idle(const std::string& key, const Reply& state) {
+    if (LockState idle{.key = key, .counters = read_counters(state)}; m_query.covers(idle)) {
+      m_found.try_emplace(key, std::move(idle));
+    }
   }
 
   void inspect_pending() {
@@ -133,6 +134,8 @@ private:
     for (size_t i = 0; i < m_pending.size(); ++i) {
       if (needs_script(m_pending[i], replies[2 * i], replies[2 * i + 1])) {
         keys.push_back(m_pending[i].key);
+      } else if (m_pending[i].kind == Trace::Kind::state) {
+        take_idle(m_pending[i].key, replies[2 * i]);
       }
     }
     for (size_t start = 0; start < keys.size(); start += k_batch) {

@@ -18,6 +18,11 @@ std::optional<StoreTime> instant(const Reply& reply) {
   return reply ? std::optional(StoreTime(span(reply))) : std::nullopt;
 }
 
+Revocation read_revocation(const Reply& record) {
+  return {record["revoked_by"].text, record["revoked_for"].text,
+          static_cast<bool>(record["revoked_now"])};
+}
+
 PastRun read_run(const Reply& run) {
   return {.started = StoreTime(span(run["started"])),
           .host = run["host"].text,
@@ -27,7 +32,10 @@ PastRun read_run(const Reply& run) {
           .outcome = run["outcome"].text,
           .exit_status = run["status"].number(),
           .token = run["token"].number().value_or(0),
-          .tick = instant(run["tick"])};
+          .tick = instant(run["tick"]),
+          .user = run["user"].text,
+          .note = run["why"].text,
+          .revocation = read_revocation(run)};
 }
 
 TickMark read_tick_mark(const Reply& mark) {
@@ -79,7 +87,15 @@ Request::Request(std::string_view operation, const Claim& claim)
       .with("host", claim.host)
       .with("pid", claim.pid)
       .with("command", claim.command)
-      .with("note", claim.note);
+      .with("user", claim.user)
+      .with("why", claim.note)
+      .with("leftovers", leftovers_note(claim.leftovers))
+      .with("dedupe_key", claim.dedupe_key)
+      .with("started", claim.started.time_since_epoch())
+      .flag("supersede", claim.supersede != Supersede::no);
+  if (claim.supersede == Supersede::running) {
+    flag("displace", true).with(displacement_by(claim));
+  }
   if (const auto& tick = claim.tick) {
     with("tick", tick->time.time_since_epoch())
         .with("next_tick", tick->next.time_since_epoch())
@@ -111,6 +127,13 @@ Request& Request::with(const ReleaseReport& report) {
       .flag("used_turn", report.used_its_turn())
       .flag("tree_killed", report.tree_killed)
       .flag("recorded", report.is_recorded);
+}
+
+Request& Request::with(const Revocation& revocation) {
+  return with("by", revocation.by)
+      .with("note", revocation.note)
+      .flag("now", revocation.skips_grace)
+      .flag("forget", revocation.forgets_schedule);
 }
 
 Request& Request::declare(const Reply& names) {
@@ -145,6 +168,12 @@ ScheduleText read_schedule(const Reply& reply) {
   return {reply["expression"].text, reply["zone"].text, reply["zone_rule"].text};
 }
 
+std::optional<Freeze> read_freeze(const Reply& reply) {
+  return reply ? std::optional(Freeze{reply["by"].text, reply["note"].text,
+                                      StoreTime(span(reply["since"])), instant(reply["ends"])})
+               : std::nullopt;
+}
+
 Party read_party(const Reply& reply, StoreTime time) {
   const auto expires = reply["lane"] ? std::nullopt : instant(reply["expires"]);
   return {.owner = reply["owner"].text,
@@ -152,13 +181,16 @@ Party read_party(const Reply& reply, StoreTime time) {
           .host = reply["host"].text,
           .pid = reply["pid"].number().value_or(0),
           .command = reply["command"].text,
-          .note = reply["note"].text,
+          .user = reply["user"].text,
+          .note = reply["why"].text,
+          .leftovers = leftovers_in(reply["note"].text),
           .since = instant(reply["since"]),
           .lease_left = expires ? std::optional(*expires - time) : std::nullopt,
           .token = reply["token"].number(),
           .slot = reply["slot"].number(),
           .finished = static_cast<bool>(reply["finished"]),
           .revoked = static_cast<bool>(reply["revoked"]),
+          .revocation = read_revocation(reply),
           .unguarded = static_cast<bool>(reply["unguarded"]),
           .is_one_of_several = static_cast<bool>(reply["several"]),
           .tick = instant(reply["tick"])};
@@ -168,7 +200,9 @@ LockState read_lock_state(const std::string& key, const Reply& reply) {
   LockState state{.key = key,
                   .time = StoreTime(span(reply["now"])),
                   .permits = reply["permits"].number(),
-                  .counters = read_counters(reply["state"])};
+                  .dedupe_key = reply["dedupe_key"].text,
+                  .counters = read_counters(reply["state"]),
+                  .freeze = read_freeze(reply["freeze"])};
   for (const Reply& holder : reply["holders"].items) {
     state.holders.push_back(read_party(holder, state.time));
   }

@@ -19,6 +19,7 @@ public:
   Request& with(std::string_view name, Duration value) { return with(name, value.count()); }
   Request& flag(std::string_view name, bool value) { return with(name, value ? 1 : 0); }
   Request& with(const ReleaseReport& report);
+  Request& with(const Revocation& revocation);
 
   // Adds the keys that the script has asked for, since they depend on who holds the lock.
   Request& declare(const Reply& names);
@@ -35,6 +36,7 @@ private:
 
 Counters read_counters(const Reply& state);
 ScheduleText read_schedule(const Reply& reply);
+std::optional<Freeze> read_freeze(const Reply& reply);
 Party read_party(const Reply& reply, StoreTime time);
 LockState read_lock_state(const std::string& key, const Reply& reply);
 

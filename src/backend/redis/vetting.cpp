@@ -19,6 +19,13 @@ void vet_write(Router& router, Server& server, const Info& info, const Deadline&
   await_replication(router, server, info, deadline);
 }
 
+void vet_marks(Router& router, Server& server, const Info& info, std::string_view so_far) {
+  if (const std::string reason = why_marks_may_be_lost(info);
+      !reason.empty() && !router.settings().allows_eviction) {
+    throw connection_error(server.commands.address(), {Fault::unsuitable, cat(so_far, reason)});
+  }
+}
+
 } // namespace
 
 Info learn_about(Router& router, Server& server, const Reply& reply, const Deadline& deadline) {
@@ -33,7 +40,7 @@ std::string why_marks_may_be_lost(const Info& info) {
   const std::string_view policy = info["maxmemory_policy"];
   return cat(policy.empty() ? "it will not say whether it evicts keys"
                             : cat("it is full or has evicted keys under maxmemory-policy ", policy),
-             ", so a tick, a dedupe mark or a minimum hold may be forgotten; ",
+             ", so a tick, a freeze, a dedupe mark or a minimum hold may be forgotten; ",
              policy.empty() ? "grant +info" : "choose noeviction or a volatile-* policy",
              ", or accept that with --allow-eviction");
 }
@@ -42,16 +49,20 @@ Duration vet_grant(Router& router, Server& server, const Claim& claim, const Rep
                    const Deadline& deadline) {
   const Info info = learn_about(router, server, reply, deadline);
   vet_write(router, server, info, deadline);
-  if (claim.relies_on_marks() && !router.settings().allows_eviction) {
-    if (const std::string reason = why_marks_may_be_lost(info); !reason.empty()) {
-      throw connection_error(server.commands.address(), {Fault::unsuitable, reason});
-    }
+  if (claim.relies_on_marks()) {
+    vet_marks(router, server, info, "");
   }
   // Uptime is a difference of whole seconds, so 2 can mean barely more than 1.
   if (const auto uptime = info.number("uptime_in_seconds")) {
     return *uptime <= 2 ? k_settle : 0ms;
   }
   return std::max(time_until(server.connected_at + k_settle), 0ms);
+}
+
+void vet_freeze(Router& router, Server& server, const Reply& reply, const Deadline& deadline) {
+  const Info info = learn_about(router, server, reply, deadline);
+  vet_write(router, server, info, deadline);
+  vet_marks(router, server, info, "the freeze is stored, but ");
 }
 
 void vet_renewal(Router& router, Server& server, const Reply& reply, const Deadline& deadline) {

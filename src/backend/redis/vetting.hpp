@@ -16,6 +16,7 @@ std::string why_marks_may_be_lost(const Info& info);
 // has made the server forget may still need to stop.
 Duration vet_grant(Router& router, Server& server, const Claim& claim, const Reply& reply,
                    const Deadline& deadline);
+void vet_freeze(Router& router, Server& server, const Reply& reply, const Deadline& deadline);
 void vet_renewal(Router& router, Server& server, const Reply& reply, const Deadline& deadline);
 
 } // namespace dlock::redis

@@ -47,7 +47,10 @@ public:
   }
 
   Snapshot enter(const Claim& claim, Duration /*patience*/, const Deadline& deadline) override {
-    m_wanted_timeout = claim.lease;
+    // A session that was opened only to look has another length.
+    if (std::exchange(m_wanted_timeout, claim.lease) != claim.lease && m_own.empty()) {
+      m_session.reset();
+    }
     // A creation whose reply was lost may have happened, so any later call looks first.
     if (!m_own.try_emplace(claim.key + claim.owner).second) {
       Snapshot snapshot = read(claim.key, Detail::admission, deadline);
@@ -107,7 +110,7 @@ public:
     return claim.has_process ? std::min(claim.lease, m_session->timeout() * 2 / 3) : claim.lease;
   }
 
-  void await(std::span<const Claim> claims, const std::vector<Ticket>& watched,
+  void await(std::span<const Claim> claims, const queue::Watched& watched,
              const Deadline& deadline) override try {
     if (!m_session || m_session->is_over()) {
       return;
@@ -120,7 +123,9 @@ public:
         return;
       }
     }
-    if (still_there(claims.front().key, watched, deadline)) {
+    if (std::ranges::all_of(watched, [&](const auto& item) {
+          return still_there(item.first, item.second, deadline);
+        })) {
       m_session->await_event(deadline);
     }
   } catch (const Error& error) {

@@ -44,7 +44,7 @@ std::string as_json(const std::string& handle, const Strings& variables) {
 
 std::string announcement(const Settings& settings, const Plan& plan, const RunResult& result) {
   const std::string handle = encode_handle(plan.claims);
-  const Strings variables = job_variables(plan.claims, result.grants);
+  const Strings variables = job_variables(plan, result);
   if (settings.flag("shell")) {
     return cat(exports(variables), "DLOCK_HANDLE=", handle, "\n");
   }
@@ -108,6 +108,10 @@ RunResult begin(const Settings& settings, Plan& plan) {
            "pid", "max-runtime", "on-lost", "leftovers", "stop-signal"}) {
     settings.exclude("no-renew", needs_guardian);
   }
+  if (plan.claims.front().supersede == Supersede::running) {
+    throw settings.complaint("supersede",
+                             "under --no-renew nothing could stop the older job; write waiting");
+  }
   for (Claim& claim : plan.claims) {
     claim.has_process = false;
   }
@@ -136,6 +140,7 @@ Exit execute_acquire(const Settings& settings) {
   check_handle(locking.plan);
   const RunResult result = begin(settings, locking.plan);
   if (result.outcome == Outcome::acquired) {
+    locking.plan.claims = taken_claims(locking.plan.claims, result);
     hand_over(settings, locking.plan, announcement(settings, locking.plan, result));
   }
   return conclude(result, locking.busy_code);
@@ -150,7 +155,7 @@ Exit execute_begin_function(const Settings& settings) {
   }
   Locking locking(settings, job);
   if (settings.flag("dry-run")) {
-    print(as_shell_output(locking.describe()));
+    print(as_shell_output(locking.describe(settings)));
     return {};
   }
   Plan& plan = locking.plan;
@@ -164,7 +169,7 @@ Exit execute_begin_function(const Settings& settings) {
   const RunResult result = begin_block(plan, Block::Kind::function, caller->process);
   if (result.outcome == Outcome::acquired) {
     hand_over(settings, plan,
-              cat(exports(job_variables(plan.claims, result.grants)),
+              cat(exports(job_variables(plan, result)),
                   "_dlock_handle=", encode_handle(plan.claims),
                   "\n_dlock_quiet=", settings.flag("quiet") ? "yes" : "",
                   "\n_dlock_log_format=", settings.choice("log-format", k_log_formats, "text").name,

@@ -9,14 +9,14 @@ namespace dlock::cli {
 Exit execute_check(const Settings& settings) {
   using enum Table::Kind;
   const schedule::Leeway leeway = read_leeway(settings);
-  const bool is_quiet =
-      !settings.all("quiet").empty(); // in a configuration file it is about logging
+  const bool is_quiet = settings.is_typed("quiet"); // in a configuration file it is about logging
   const auto states = ChosenStore(settings).list(settings, ListQuery::Interest::schedules);
-  Table table({{"NAME", word},
+  Table table({{"NAME"},
                {"LAST TICK (UTC)", word},
                {"OUTCOME", word},
                {"HOST"},
-               {"NEXT TICK (UTC)", word}});
+               {"NEXT TICK (UTC)", word},
+               {"FROZEN BY", extra}});
   Json rows = Json::array();
   std::string problems;
   for (const LockState& state : states) {
@@ -28,20 +28,21 @@ Exit execute_check(const Settings& settings) {
                minute_of(health.last_tick),
                {health.outcome, is_fine ? Colour::green : Colour::red},
                health.host,
-               minute_of(health.next_tick)});
-    problems += is_fine ? "" : printable(cat(name, ": ", health.problem)) + "\n";
+               minute_of(health.next_tick),
+               freeze_of(state)});
+    problems += is_fine ? "" : paragraph(cat(name, ": ", health.problem));
     if (!is_fine || !is_quiet) {
       rows.push_back({{"key", state.key}});
       rows.back().update(to_json(mark, health));
+      rows.back()["frozen"] = to_json(state.freeze);
     }
   }
   if (states.empty()) {
-    problems = printable(cat(
-                   "no schedule is on record",
-                   settings.operands().empty() ? "" : " for " + quote(settings.operands().front()),
-                   "; a name has one from its first run with --schedule until --history after a "
-                   "missed tick")) +
-               "\n";
+    problems = paragraph(
+        cat("no schedule is on record",
+            settings.operands().empty() ? "" : " for " + quote(settings.operands().front()),
+            "; a name has one from its first run with --schedule until --history after a "
+            "missed tick"));
   }
   print(settings.flag("json")        ? json_line(rows)
         : is_quiet || states.empty() ? problems

@@ -1,3 +1,4 @@
+#include "cli/notices.hpp"
 #include "cli/output/json.hpp"
 #include "cli/output/print.hpp"
 #include "cli/output/table.hpp"
@@ -16,6 +17,13 @@ namespace {
 
 using Level = Finding::Level;
 using Findings = std::vector<Finding>;
+
+// From a line that has the cause, and then the cure.
+Finding finding_of(Level level, const char* subject, std::string_view message) {
+  const size_t end = std::min(message.rfind("; "), message.size());
+  return {level, subject, std::string(message.substr(0, end)),
+          std::string(message.substr(std::min(end + 2, message.size())))};
+}
 
 void check_secret_file(Findings& findings, const std::string& path) {
   struct stat status {};
@@ -49,6 +57,9 @@ void check_settings(Findings& findings, const Settings& settings, const ChosenSt
     findings.push_back({Level::warning, "password",
                         "one on the command line shows in ps for an instant, and in shell history",
                         "use --password-file"});
+  }
+  for (const std::string& notice : notices_on_store(settings, store.options.url)) {
+    findings.push_back(finding_of(Level::warning, "settings", notice));
   }
   check_secret_file(findings, store.password_file);
   check_secret_file(findings, store.options.tls.key);
@@ -146,10 +157,7 @@ Exit execute_doctor(const Settings& settings) {
       check();
       return true;
     } catch (const Error& error) {
-      const std::string_view message = error.what();
-      const size_t end = std::min(message.rfind("; "), message.size());
-      findings.push_back({Level::problem, subject, std::string(message.substr(0, end)),
-                          std::string(message.substr(std::min(end + 2, message.size())))});
+      findings.push_back(finding_of(Level::problem, subject, error.what()));
       exit = exit_for(error.fault());
       return false;
     }

@@ -33,27 +33,24 @@ std::string as_table(const States& states, const std::optional<std::string>& pre
     std::ranges::stable_sort(runs, std::greater(),
                              [](const auto& item) { return item.first->started; });
   }
-  const bool has_ticks =
-      std::ranges::any_of(runs, [](const auto& item) { return item.first->tick.has_value(); });
-  const auto shown = [&]<typename Item>(std::vector<Item> row) {
-    row.erase(row.end() - (has_ticks ? 0 : 1), row.end());
-    row.erase(row.begin(), row.begin() + (prefix ? 0 : 1));
-    return row;
-  };
   using enum Table::Kind;
-  Table table(shown(std::vector<Table::Column>{{"NAME", word},
-                                               {"STARTED (UTC)", word},
-                                               {"HOST"},
-                                               {"COMMAND"},
-                                               {"WAITED", number},
-                                               {"RAN", number},
-                                               {"OUTCOME", word},
-                                               {"TICK (UTC)", word}}));
+  Table table({{"NAME", extra},
+               {"STARTED (UTC)", word},
+               {"HOST"},
+               {"COMMAND"},
+               {"WAITED", number},
+               {"RAN", number},
+               {"OUTCOME", word},
+               {"TICK (UTC)", extra},
+               {"USER", extra},
+               {"REVOKED BY", extra},
+               {"NOTE", extra}});
   for (const auto& [run, key] : runs) {
-    table.add(shown(std::vector<Table::Cell>{
-        key->substr(prefix.value_or("").size()), os::format_utc(run->started, "%Y-%m-%d %H:%M:%S"),
-        run->host, run->command, rounded_duration(run->waited), rounded_duration(run->held),
-        outcome_of(*run), minute_of(run->tick)}));
+    table.add({prefix ? key->substr(prefix->size()) : "",
+               os::format_utc(run->started, "%Y-%m-%d %H:%M:%S"), run->host, run->command,
+               rounded_duration(run->waited), rounded_duration(run->held), outcome_of(*run),
+               minute_of(run->tick), run->user,
+               run->revocation.by.empty() ? "" : describe(run->revocation), run->note});
   }
   return table.render();
 }
@@ -69,7 +66,10 @@ Json as_json(const LockState& state) {
                     {"outcome", run.outcome},
                     {"exit_status", to_json(run.exit_status)},
                     {"token", run.token},
-                    {"tick", to_json(run.tick)}});
+                    {"tick", to_json(run.tick)},
+                    {"user", known(run.user)},
+                    {"note", known(run.note)},
+                    {"revocation", to_json(run.revocation)}});
   }
   return {{"key", state.key}, {"runs", runs}};
 }
@@ -80,7 +80,7 @@ std::optional<LockState> named_state(const Settings& settings, const ChosenStore
     return std::nullopt;
   }
   const std::string& operand = settings.operands().front();
-  LockState state = store.inspect(key_for(settings, operand, {}));
+  LockState state = store.inspect(store.key_of_operand(settings));
   const bool is_pattern =
       operand.find_first_of("*?[") != std::string::npos && state.history.empty();
   return is_pattern ? std::nullopt : std::optional(std::move(state));

@@ -22,18 +22,24 @@ std::string as_table(const std::vector<LockState>& states, const std::string& pr
                {"COMMAND"},
                {"FOR", number},
                {"LEASE", number},
-               {"WAIT", number}});
+               {"WAIT", number},
+               {"USER", extra},
+               {"FROZEN BY", extra},
+               {"NOTE", extra}});
   for (const LockState& state : states) {
-    const Party& first = state.holders.front();
-    const size_t others = state.holders.size() - 1;
-    table.add(
-        {state.key.substr(prefix.size()),
-         first.finished ? "min-hold" : first.type,
-         (others > 0 ? cat(others + 1, "x ") : "") + whereabouts(first),
-         first.command,
-         age_of(first, state.time),
-         lease_of(first),
-         {cat(state.waiters.size()), state.waiters.empty() ? Colour::plain : Colour::yellow}});
+    const size_t count = state.holders.size();
+    const Party first = count > 0 ? state.holders.front() : Party();
+    table.add({state.key.substr(prefix.size()),
+               state.freeze ? Table::Cell("frozen", Colour::red)
+                            : Table::Cell(first.finished ? "min-hold" : first.type),
+               (count > 1 ? cat(count, "x ") : "") + whereabouts(first),
+               first.command,
+               age_of(first, state.time),
+               lease_of(first),
+               {cat(state.waiters.size()), state.waiters.empty() ? Colour::plain : Colour::yellow},
+               first.user,
+               freeze_of(state),
+               first.note});
   }
   return table.render();
 }

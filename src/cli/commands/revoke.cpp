@@ -1,30 +1,20 @@
 #include "base/log.hpp"
 #include "cli/commands/release.hpp"
+#include "cli/deploying.hpp"
 #include "cli/output/json.hpp"
+#include "cli/output/operator.hpp"
 #include "cli/output/print.hpp"
 #include "cli/output/table.hpp"
 #include "cli/store.hpp"
 #include "lock/retry.hpp"
-#include "os/host.hpp"
 
 namespace dlock::cli {
 
 namespace {
 
-constexpr size_t k_longest_note = 1000;
 constexpr Duration k_default_wait = 1min;
 // Most holders are gone sooner, and then there is no wait to tell of.
 constexpr Duration k_short_wait = 500ms;
-
-Revocation read_revocation(const Settings& settings) {
-  const std::string note(trim(settings.text("note").value_or("")));
-  if (note.size() > k_longest_note) {
-    throw settings.complaint("note",
-                             cat("it is past the limit of ", k_longest_note, " bytes; shorten it"));
-  }
-  return {printable(cat(os::user_name(), "@", os::host_name())), printable(note),
-          settings.flag("now"), settings.flag("forget")};
-}
 
 // Empty for all holders.
 std::string chosen_owner(const Settings& settings, const ChosenStore& store,
@@ -74,9 +64,10 @@ std::string what_became_of(const Party& holder, StoreTime time) {
 class Revoker {
 public:
   explicit Revoker(const Settings& settings)
-      : m_settings(settings), m_key(key_for(settings, settings.operands().front(), {})),
-        m_revocation(read_revocation(settings)),
-        m_patience(settings.duration("wait").value_or(k_default_wait)), m_store(settings) {}
+      : m_settings(settings), m_revocation{operators_name(), read_note(settings),
+                                           settings.flag("now"), settings.flag("forget")},
+        m_patience(settings.duration("wait").value_or(k_default_wait)), m_store(settings),
+        m_key(m_store.key_of_operand(settings)) {}
 
   Exit run() {
     const std::string owner = chosen_owner(m_settings, m_store, m_key);
@@ -179,21 +170,19 @@ private:
     } else if (before.holders.empty() && !had_tick) {
       say("it was not held");
     }
-  }
-
-  void say(const std::string& line) const {
-    if (m_settings.flag("json")) {
-      log::warning(cat(m_key, ": ", line));
-    } else if (!m_settings.flag("quiet")) {
-      print(printable(cat(m_key, ": ", line)) + "\n");
+    if (before.freeze) {
+      say(cat("it stays frozen by ", describe(*before.freeze, before.time),
+              "; dlock thaw ends that"));
     }
   }
 
+  void say(const std::string& line) const { tell_operator(m_settings, m_key, line); }
+
   const Settings& m_settings;
-  std::string m_key;
   Revocation m_revocation;
   Duration m_patience;
   ChosenStore m_store;
+  std::string m_key;
 };
 
 } // namespace

@@ -1,6 +1,9 @@
+#include "cli/options/hints.hpp"
 #include "cli/output/print.hpp"
 #include "cli/planning.hpp"
 #include "supervise/front.hpp"
+
+#include <cerrno>
 
 namespace dlock::cli {
 
@@ -16,11 +19,14 @@ Exit execute_run(const Settings& settings) {
   }
   Locking locking(settings, job);
   if (settings.flag("dry-run")) {
-    print(locking.describe());
+    print(locking.describe(settings));
     return {};
   }
   locking.plan.command = text ? shell_command(*text, settings.operands()) : std::move(job.words);
-  return conclude(run_command(locking.plan), locking.busy_code);
+  RunResult result = run_command(locking.plan);
+  result.message +=
+      result.exec_error == ENOENT ? other_meaning_of(locking.plan.command.front()) : "";
+  return conclude(result, locking.busy_code);
 }
 
 } // namespace dlock::cli

@@ -56,6 +56,7 @@ std::string as_json(const States& states) {
                     {"wait_ms", to_json(c.waited)},
                     {"hold_ms", to_json(c.held)},
                     {"last_success", to_json(c.last_success)},
+                    {"frozen", state.freeze.has_value()},
                     {"schedule_problem", state.has_problem}});
   }
   return json_line(list);
@@ -83,6 +84,7 @@ constexpr auto k_metrics = std::to_array<Metric>({
   {"hold_seconds_total", "Time that finished runs held the lock.", [](const Assessed& s) { return seconds(s.counters.held); }},
   {"holders", "Current holders.", [](const Assessed& s) { return cat(s.holders.size()); }},
   {"waiters", "Current waiters.", [](const Assessed& s) { return cat(s.waiters.size()); }},
+  {"frozen", "1 while the lock is frozen.", [](const Assessed& s) { return cat(s.freeze ? 1 : 0); }},
   {"last_success_timestamp_seconds", "When a job last exited 0; 0 if none has.", [](const Assessed& s) {
      return seconds(s.counters.last_success.value_or(StoreTime()).time_since_epoch()); }},
   {"schedule_problem", "1 if a tick was missed or failed, or a run has outlasted the next.", [](const Assessed& s) {

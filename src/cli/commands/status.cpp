@@ -9,27 +9,33 @@ namespace dlock::cli {
 namespace {
 
 std::string headline(const LockState& state) {
-  const bool held = !state.holders.empty();
-  std::string line = cat(paint(printable(state.key), Colour::bold), " is ",
-                         held ? paint("held", Colour::yellow) : paint("free", Colour::green));
+  const std::string held = paint("held", Colour::yellow);
+  std::string line =
+      cat(paint(printable(state.key), Colour::bold), " is ",
+          state.is_free() ? paint("free", Colour::green)
+          : !state.freeze ? held
+                          : paint("frozen", Colour::red) +
+                                (state.holders.empty() ? "" : ", and still " + held));
   if (state.permits) {
     line += cat(", a semaphore of ", *state.permits);
   }
   if (state.dedupe_left) {
     line += cat("; --dedupe skips it for another ", rounded_duration(*state.dedupe_left));
   }
-  return line + "\n";
+  return cat(line, "\n",
+             state.dedupe_key.empty()
+                 ? ""
+                 : paragraph("its latest run succeeded with --dedupe-key " + state.dedupe_key),
+             state.freeze ? paragraph("frozen by " + describe(*state.freeze, state.time)) : "");
 }
 
 std::string schedule_of(const TickMark& mark, const schedule::Health& health) {
-  return printable(cat("scheduled ", quote(mark.schedule.expression), " in ",
+  return paragraph(cat("scheduled ", quote(mark.schedule.expression), " in ",
                        mark.schedule.zone_label(), "; next tick ", minute_of(health.next_tick),
                        " UTC")) +
-         "\n" +
-         printable(cat("last tick ", minute_of(health.last_tick), " UTC: ", health.outcome,
+         paragraph(cat("last tick ", minute_of(health.last_tick), " UTC: ", health.outcome,
                        health.host.empty() ? "" : " on ", health.host)) +
-         "\n" +
-         (health.problem.empty() ? "" : paint(printable(health.problem), Colour::red) + "\n");
+         (health.problem.empty() ? "" : paint(paragraph(health.problem), Colour::red));
 }
 
 Table::Cell role_of(const Party& holder) {
@@ -50,14 +56,19 @@ std::string parties(const LockState& state) {
                {"COMMAND"},
                {"FOR", number},
                {"LEASE", number},
-               {"TOKEN", number}});
+               {"TOKEN", spare},
+               {"USER", extra},
+               {"REVOKED BY", extra},
+               {"NOTE", extra}});
   std::string notes;
   const auto add = [&](const Table::Cell& role, const Party& party) {
     table.add({role, party.type, whereabouts(party), party.command, age_of(party, state.time),
-               lease_of(party), party.token ? cat(*party.token) : ""});
-    notes += party.note.empty()
-                 ? ""
-                 : printable(cat(whereabouts(party), " stays for its ", party.note)) + "\n";
+               lease_of(party), party.token ? cat(*party.token) : "", party.user,
+               party.revoked ? describe(party.revocation) : "", party.note});
+    notes +=
+        party.leftovers.empty()
+            ? ""
+            : paragraph(cat(whereabouts(party), " stays for its leftovers: ", party.leftovers));
   };
   for (const Party& holder : state.holders) {
     add(role_of(holder), holder);
@@ -71,12 +82,11 @@ std::string parties(const LockState& state) {
 } // namespace
 
 Exit execute_status(const Settings& settings) {
-  const std::string key = key_for(settings, settings.operands().front(), {});
   const ChosenStore store(settings);
-  const LockState state = store.inspect(key);
+  const LockState state = store.inspect(store.key_of_operand(settings));
   // Only the flag: `quiet` in a configuration file is about logging.
-  if (!settings.all("quiet").empty()) {
-    return {state.holders.empty() ? 1 : 0};
+  if (settings.is_typed("quiet")) {
+    return {state.is_free() ? 1 : 0};
   }
   const auto& mark = state.tick_mark;
   const schedule::Health health =

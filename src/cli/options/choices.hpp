@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/log.hpp"
+#include "lock/claim.hpp"
 #include "net/tls.hpp"
 #include "supervise/stop_policy.hpp"
 
@@ -18,8 +19,13 @@ struct Word {
 inline constexpr std::array<Word<OnLost>, 3> k_on_lost{
     {{"kill", OnLost::kill}, {"term", OnLost::term}, {"continue", OnLost::carry_on}}};
 
-inline constexpr std::array<Word<Leftovers>, 3> k_leftovers{
-    {{"hold", Leftovers::hold}, {"kill", Leftovers::kill}, {"release", Leftovers::release}}};
+inline constexpr std::array<Word<Leftovers>, 4> k_leftovers{{{"hold", Leftovers::hold},
+                                                             {"wait", Leftovers::wait},
+                                                             {"kill", Leftovers::kill},
+                                                             {"release", Leftovers::release}}};
+
+inline constexpr std::array<Word<Supersede>, 2> k_supersessions{
+    {{"waiting", Supersede::waiting}, {"running", Supersede::running}}};
 
 inline constexpr std::array<Word<log::Format>, 2> k_log_formats{
     {{"text", log::Format::text}, {"json", log::Format::json}}};

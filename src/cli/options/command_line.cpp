@@ -1,5 +1,6 @@
 #include "cli/options/command_line.hpp"
 
+#include "cli/options/hints.hpp"
 #include "net/url.hpp"
 
 #include <CLI/CLI.hpp>
@@ -10,37 +11,12 @@ namespace dlock::cli {
 
 namespace {
 
-std::string see_help(const Subcommand& subcommand) {
-  return subcommand.use == use::run || subcommand.summary.empty()
-             ? "; see dlock --help"
-             : cat("; see dlock ", subcommand.name, " --help");
-}
-
 bool may_name(std::string_view word, const Option& option) {
   if (word.starts_with("--")) {
     return cut(word.substr(2), "=").before == option.name;
   }
   return option.letter != 0 && word.starts_with('-') &&
          word.find(option.letter) != std::string::npos;
-}
-
-const Option* long_option(std::string_view word) {
-  const auto options = all_options();
-  const auto found = std::ranges::find_if(options, [word](const Option& option) {
-    return word.starts_with("--") && may_name(word, option);
-  });
-  return found != options.end() ? &*found : nullptr;
-}
-
-Error unknown_option(std::string_view word, const Subcommand& subcommand) {
-  // What follows '=' or the letter may be a secret.
-  const std::string_view name = word.starts_with("--") ? cut(word, "=").before : word.substr(0, 2);
-  if (long_option(name) != nullptr) {
-    return {Fault::usage,
-            cat(name, " does not apply to ",
-                subcommand.summary.empty() ? "locked" : subcommand.name, see_help(subcommand))};
-  }
-  return {Fault::usage, cat("unknown option ", quote(name), see_help(subcommand))};
 }
 
 // Defining an option costs more than parsing it, so only those that the line may name are defined.
@@ -62,14 +38,11 @@ define_options(CLI::App& app, const Subcommand& subcommand, const Strings& words
   return defined;
 }
 
-Strings values_of(const Option& option, const CLI::Option& handle) {
+Strings values_of(const Option& option, const CLI::Option& handle, std::span<char*> given) {
   Strings values = handle.results();
   for (std::string& value : values) {
     std::erase(value, '\0');
-    if (long_option(value) != nullptr) {
-      throw Error(Fault::usage, cat("--", option.name, " needs its ", option.value, " before ",
-                                    cut(value, "=").before));
-    }
+    refuse_option_as_value(option, value, std::ranges::count(given, std::string_view(value)) > 0);
   }
   return values;
 }
@@ -113,14 +86,23 @@ Strings parse_options(CommandLine& line, std::span<char*> given) {
                                                         : error.what(),
                                   see_help(*line.subcommand)));
   }
-  for (const auto& [option, handle] : defined) {
-    if (handle->count() > 0) {
-      line.options[option->name] = values_of(*option, *handle);
-    }
-  }
   Strings rest = app.remaining();
   for (std::string& word : rest) {
     std::erase(word, '\0');
+  }
+  const auto program =
+      std::ranges::find_if(rest, [](auto& word) { return !word.starts_with('-'); });
+  const bool has_command = line.subcommand->takes_command() && program != rest.end();
+  given = given.first(given.size() - (has_command ? static_cast<size_t>(rest.end() - program) : 0));
+  std::ranges::for_each(given, refuse_single_dash);
+  for (const auto& [option, handle] : defined) {
+    if (handle->count() > 0) {
+      line.options[option->name] = values_of(*option, *handle, given);
+    }
+  }
+  if (has_command && line.subcommand->use == use::run && !line.options.contains("name") &&
+      !line.options.contains("help") && !line.options.contains("command")) {
+    refuse_subcommand_as_command(*program);
   }
   return rest;
 }
@@ -131,6 +113,10 @@ CommandLine CommandLine::parse(std::span<char*> argv) {
   const auto subcommands = all_subcommands();
   CommandLine line{.subcommand = &subcommands.front(), .argv = argv};
   std::span<char*> given = argv.subspan(argv.empty() ? 0 : 1);
+  if (!given.empty() && std::string_view(given[0]) == "help") {
+    line.options["help"] = {"true"};
+    given = given.subspan(1);
+  }
   const auto named =
       std::ranges::find(subcommands, given.empty() ? "" : given[0], &Subcommand::name);
   if (named != subcommands.end()) {

@@ -37,7 +37,9 @@ const Option& option_for(std::string_view key) {
       known.emplace_back(option.name);
     }
   }
-  throw Error(Fault::usage, cat("unknown key ", quote(key), "; the keys are ", join(known, ", ")));
+  const std::string guess = did_you_mean(key, known);
+  throw Error(Fault::usage, cat("unknown key ", quote(key), "; ",
+                                guess.empty() ? "the keys are " + join(known, ", ") : guess));
 }
 
 std::string text_of(const toml::node& node, const Option& option) {

@@ -98,11 +98,9 @@ Strings Settings::all(OptionName name) const {
   return values != m_line.options.end() ? values->second : Strings();
 }
 
-std::optional<Duration> Settings::duration(OptionName name) const try {
+std::optional<Duration> Settings::duration(OptionName name) const {
   const auto value = text(name);
-  return value ? std::optional(parse_duration(*value)) : std::nullopt;
-} catch (const Error& error) {
-  throw complaint(name, error.what());
+  return about(name, [&] { return value ? std::optional(parse_duration(*value)) : std::nullopt; });
 }
 
 std::optional<int> Settings::integer(OptionName name, int least, int most) const {

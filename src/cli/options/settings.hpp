@@ -21,6 +21,7 @@ public:
 
   explicit Settings(CommandLine line);
 
+  const Subcommand& subcommand() const { return *m_line.subcommand; }
   const Strings& operands() const { return m_line.operands; }
   std::span<char*> argv() const { return m_line.argv; }
 
@@ -35,17 +36,26 @@ public:
   std::optional<Duration> duration(OptionName name) const;
   std::optional<int> integer(OptionName name, int least, int most) const;
 
+  // What `read` gives, with the option named in any Error that it throws.
+  template <typename Read>
+  decltype(auto) about(OptionName name, const Read& read) const try {
+    return read();
+  } catch (const Error& error) {
+    throw complaint(name, error.what());
+  }
+
   template <typename Table>
   const auto& choice(OptionName name, const Table& table, std::string_view otherwise) const {
-    try {
-      return choose(table, text(name).value_or(std::string(otherwise)));
-    } catch (const Error& error) {
-      throw complaint(name, error.what());
-    }
+    return about(
+        name, [&]() -> auto& {
+          return choose(table, text(name).value_or(std::string(otherwise)));
+        });
   }
 
   // "--lease: REASON", or wherever else the value was given.
   Error complaint(OptionName name, const std::string& reason) const;
+
+  bool is_typed(OptionName name) const { return m_line.options.contains(name); }
 
   // Throws if both are on the command line.
   void exclude(OptionName one, OptionName other) const;

@@ -32,6 +32,8 @@ Exit execute_stats(const Settings& settings);
 Exit execute_acquire(const Settings& settings);
 Exit execute_begin_function(const Settings& settings);
 Exit execute_release(const Settings& settings);
+Exit execute_freeze(const Settings& settings);
+Exit execute_thaw(const Settings& settings);
 Exit execute_doctor(const Settings& settings);
 Exit execute_shell_init(const Settings& settings);
 Exit execute_completion(const Settings& settings);

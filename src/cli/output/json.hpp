@@ -17,8 +17,13 @@ inline Json to_json(Duration duration) {
   return duration.count();
 }
 
+// Null for empty text.
+Json known(const std::string& text);
+
 // RFC 3339, in UTC.
 Json to_json(StoreTime time);
+Json to_json(const Freeze& freeze);
+Json to_json(const Revocation& revocation);
 Json to_json(const std::vector<Party>& parties);
 Json to_json(const LockState& state);
 Json to_json(const TickMark& mark, const schedule::Health& health);

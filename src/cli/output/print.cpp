@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "os/files.hpp"
+#include "os/host.hpp"
 
 #include <unistd.h>
 
@@ -15,6 +16,12 @@ void print(std::string_view text) {
 
 std::string as_shell_output(std::string_view text) {
   return cat("printf %s ", shell_word(text), "; exit\n");
+}
+
+std::string paragraph(std::string_view text) {
+  constexpr size_t k_indent = 2;
+  const auto width = os::terminal_width(STDOUT_FILENO);
+  return (width ? wrap(printable(text), k_indent, *width) : printable(text)) + "\n";
 }
 
 std::string wrap(std::string_view text, size_t column, size_t width) {

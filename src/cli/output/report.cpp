@@ -5,6 +5,7 @@
 #include "cli/output/json.hpp"
 #include "os/descriptor.hpp"
 #include "os/files.hpp"
+#include "supervise/plan.hpp"
 
 #include <fcntl.h>
 
@@ -29,6 +30,8 @@ Json describe_run(const RunResult& result, const std::vector<Claim>& claims, int
           {"host", first.host},
           {"pid", first.pid},
           {"command", first.command},
+          {"user", first.user},
+          {"note", known(first.note)},
           {"token", result.grants.empty() ? Json() : Json(result.grants.front().token)},
           {"tick", first.tick ? to_json(first.tick->time) : Json()},
           {"wait_ms", to_json(result.waited)},
@@ -51,7 +54,8 @@ std::function<void(const RunResult&)> open_report(const std::string& path,
   fcntl(file->get(), F_SETFL, O_APPEND);
   return [file, path, claims, busy_code](const RunResult& result) {
     // One write in append mode, so that concurrent runs never mix their lines.
-    if (!os::append_whole(file->get(), json_line(describe_run(result, claims, busy_code)))) {
+    if (!os::append_whole(file->get(), json_line(describe_run(result, taken_claims(claims, result),
+                                                              busy_code)))) {
       const std::string problem = errno_text(errno);
       log::error(cat("cannot write to ", quote(path), ": ", problem));
     }

@@ -10,13 +10,16 @@ enum class Colour { plain, bold, green, yellow, red };
 // Colours text only for a terminal on stdout, and never under NO_COLOR.
 std::string paint(const std::string& text, Colour colour);
 
-// Aligned columns for stdout. Cells are made harmless, and shortened only to fit a terminal.
+// Aligned columns for stdout. Cells are made harmless, and never cut: what does not fit a terminal
+// moves to a line of its own.
 class Table {
 public:
   enum class Kind {
-    text,   // may be shortened
-    word,   // never shortened
-    number, // nor this, and aligned to the right
+    text,   // may move
+    extra,  // the same, and left out if it is empty throughout
+    word,   // stays
+    number, // the same, aligned to the right
+    spare,  // a number that is left out before anything moves
   };
 
   struct Column {
@@ -26,7 +29,7 @@ public:
 
   struct Cell {
     Cell(const std::string& content, Colour tint = Colour::plain)
-        : text(content.empty() ? "-" : printable(content)), colour(tint) {}
+        : text(printable(content)), colour(tint) {}
 
     std::string text;
     Colour colour;
@@ -38,7 +41,15 @@ public:
   std::string render() const;
 
 private:
-  std::vector<size_t> widths() const;
+  struct Layout {
+    std::optional<size_t> lead; // the first column, if it stands above the others
+    std::vector<size_t> aligned;
+    std::vector<size_t> below;
+    std::vector<size_t> widths; // of every column
+  };
+
+  Layout lay_out(size_t available) const;
+  std::string aligned_line(const std::vector<Cell>& row, const Layout& layout) const;
 
   std::vector<Column> m_columns;
   std::vector<std::vector<Cell>> m_rows;
@@ -46,6 +57,7 @@ private:
 
 // The cells that several tables share. Empty for what is unknown.
 std::string age_of(const Party& party, StoreTime time);
+std::string freeze_of(const LockState& state);
 std::string lease_of(const Party& party);
 std::string minute_of(std::optional<StoreTime> tick);
 

@@ -61,8 +61,7 @@ local function admits(kind, parent, ticket)
     return false
   end
   -- A nested reader must not wait for a writer that waits for the reader around it.
-  local _, writer_ticket = first_waiter(key.exclusive_lane)
-  return parent ~= nil or not writer_ticket or writer_ticket > (ticket or now_us)
+  return parent ~= nil or not has_waiter_before(key.exclusive_lane, ticket)
 end
 
 local function lowest_free_slot(holds)
@@ -100,6 +99,11 @@ end
 
 local function take(kind, parent)
   local hold = new_hold()
+  hold.yields = not parent and not request.unguarded and request.displace or nil
+  -- A nested run takes no new token, which would do this.
+  if request.dedupe_key then
+    forget_dedupe_key()
+  end
   if parent and parent.layout ~= 'shared' then
     -- The same token, so that the job around this one can go on using its own.
     hold.layout, hold.field = parent.layout, parent.field
@@ -107,6 +111,7 @@ local function take(kind, parent)
   else
     hold.token = next_token()
     call('hset', key.state, 'token', hold.token)
+    call('hdel', key.marks, 'dedupe_key')
     keep_until(key.state, now + math.max(amount('lease'), hold.history))
     if request.fenced then
       call('set', key.counter, hold.token)
@@ -142,12 +147,13 @@ local function turn_away(reply, counter, waiter)
   return with_due_time(reply)
 end
 
-local function busy(kind, sibling, waiter, mark)
+local function busy(kind, sibling, freeze, waiter, mark)
   local holders = sibling and { sibling } or list_holders(kind, request.queue)
   local reply = {
     result = 'busy', now = now, holder = holders[1], holders = #holders, own_tick = tick_has_started(mark),
+    freeze = freeze,
   }
-  if not request.queue and not (request.stand_by and (reply.own_tick or not reply.holder)) then
+  if not request.queue and not (request.stand_by and (reply.own_tick or not reply.holder and not freeze)) then
     note_schedule(mark)
     return turn_away(reply, 'busy', waiter)
   end
@@ -158,12 +164,79 @@ local function busy(kind, sibling, waiter, mark)
   end
   -- Expiry is silent and Java wakes nobody of ours, so the first in a lane watches for both.
   if reply.place == 1 or kind == 'none' and reply.retry_in == k_heartbeat then
-    local left = time_to_expiry(kind, sibling or kind == 'none' and holders[1])
+    local left = freeze and (freeze.ends or math.huge) - now
+      or time_to_expiry(kind, sibling or kind == 'none' and holders[1])
     reply.retry_in = math.max(math.min(reply.retry_in, left + 1), 1)
   end
   reply.public = reply.place == 1 and #holders > 0 and not holders[#holders].since
   reply.mode = server_mode()
   return reply
+end
+
+local function is_repeat()
+  return request.dedupe and dedupe_until() > now
+    and (not request.dedupe_key or request.dedupe_key == latest_dedupe_key())
+end
+
+local function skip_repeat(waiter, mark)
+  -- One that 0.1 made, or made under another policy, has no copy yet.
+  if call('hexists', key.marks, 'dedupe_until') == 0 then
+    set_dedupe_mark(dedupe_until())
+  end
+  start_tick(mark)
+  finish_tick('deduplicated')
+  return turn_away({ result = 'deduplicated' }, 'deduplicated', waiter)
+end
+
+local function grant(kind, parent, waiter, mark)
+  local reply = describe_granter()
+  local hold = take(kind, parent)
+  start_tick(mark)
+  -- A waiter that no release of ours woke was the lookout, and hands that task on.
+  if leave_queue(waiter) and (not request.summoned or request.public) then
+    wake_next()
+  end
+  return granted(reply, hold)
+end
+
+-- For a caller that holds nothing, and whose tick, if any, is open.
+local function decide(kind, waiter, mark)
+  local parent, lineage = enclosing_hold()
+  if parent and parent.type == 'read' and request.access == 'exclusive' then
+    return { result = 'write_inside_read' }
+  end
+  local contends = request.supersede and not parent
+  local newer = contends and newer_run()
+  if newer then
+    return turn_away({ result = 'busy', now = now, newer = newer }, 'busy', waiter)
+  end
+  local ticket = tonumber(waiter and waiter.ticket or request.ticket)
+  local repeats = is_repeat()
+  -- A run ahead may have another value, which would then be the latest.
+  local defers = repeats and request.dedupe_key and not parent
+    and (has_waiter_before(key.exclusive_lane, ticket) or has_waiter_before(key.shared_lane, ticket))
+  local skips = repeats and not defers
+  local enters = parent and parent.layout ~= 'shared'
+  local sibling = enters and blocking_sibling(parent, lineage)
+  local freeze = not parent and load_freeze()
+  if freeze and kind == 'none' and not request.permits then
+    bar_lock(freeze)
+  end
+  if request.fair and ticket and not parent then
+    restore_fair_place(ticket)
+  end
+  local is_admitted = not (repeats or sibling or freeze) and (enters or admits(kind, parent, ticket))
+  if contends and (skips or is_admitted or request.queue) then
+    become_newest()
+  end
+  if skips then
+    return skip_repeat(waiter, mark)
+  elseif is_admitted then
+    return grant(kind, parent, waiter, mark)
+  elseif contends and request.displace and request.queue and not freeze then
+    displace_holders()
+  end
+  return busy(kind, sibling, freeze, waiter, mark)
 end
 
 function operations.acquire()
@@ -180,47 +253,20 @@ function operations.acquire()
     return { result = 'wrong_size', permits = kind == 'semaphore' and size }
   end
   local hold = kind ~= 'none' and own_hold()
-  local waiter = load_record(key.waiters, request.owner)
-  local mark = meet_tick_mark()
-  local reply = not is_running(hold) and tick_refusal(mark)
-  if reply then
-    return reply
-  elseif is_running(hold) then
-    reply = describe_granter()
+  if is_running(hold) then
+    local reply = describe_granter()
     hold.token = hold.token or call('hget', key.state, 'token') or next_token()
     begin_hold(hold)
+    return granted(reply, hold)
+  end
+  local waiter = load_record(key.waiters, request.owner)
+  local mark = meet_tick_mark()
+  local refusal = tick_refusal(mark)
+  if refusal then
+    return refusal
   elseif tick_is_over(mark) then
     note_schedule(mark)
     return turn_away({ result = 'deduplicated' }, 'deduplicated', waiter)
-  elseif request.dedupe and dedupe_until() > now then
-    -- One that 0.1 made, or made under another policy, has no copy yet.
-    if call('hexists', key.marks, 'dedupe_until') == 0 then
-      set_dedupe_mark(dedupe_until())
-    end
-    start_tick(mark)
-    finish_tick('deduplicated')
-    return turn_away({ result = 'deduplicated' }, 'deduplicated', waiter)
-  else
-    local parent, lineage = enclosing_hold()
-    if parent and parent.type == 'read' and request.access == 'exclusive' then
-      return { result = 'write_inside_read' }
-    end
-    local enters = parent and parent.layout ~= 'shared'
-    local sibling = enters and blocking_sibling(parent, lineage)
-    local ticket = tonumber(waiter and waiter.ticket or request.ticket)
-    if request.fair and ticket and not parent then
-      restore_fair_place(ticket)
-    end
-    if sibling or not enters and not admits(kind, parent, ticket) then
-      return busy(kind, sibling, waiter, mark)
-    end
-    reply = describe_granter()
-    hold = take(kind, parent)
-    start_tick(mark)
-    -- A waiter that no release of ours woke was the lookout, and hands that task on.
-    if leave_queue(waiter) and (not request.summoned or request.public) then
-      wake_next()
-    end
   end
-  return granted(reply, hold)
+  return decide(kind, waiter, mark)
 end

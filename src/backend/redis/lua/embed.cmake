@@ -10,8 +10,8 @@ foreach(constant IN LISTS constants)
   endif()
   string(APPEND script "\nlocal ${CMAKE_MATCH_1} = ${CMAKE_MATCH_2}")
 endforeach()
-foreach(part prelude main layouts history marks ticks holds holders queue inspect server renew release
-             fair acquire revoke)
+foreach(part prelude main frozen layouts history marks ticks holds holders queue inspect server renew
+             release fair supersede acquire revoke freeze)
   set(path ${CMAKE_CURRENT_LIST_DIR}/${part}.lua)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

@@ -15,7 +15,7 @@ local function run_of(hold, outcome, ended, status, waited)
   return {
     started = hold.since, host = hold.host, command = hold.command, token = hold.token,
     waited = waited, held = math.max(ended - hold.since, 0), outcome = outcome, status = status,
-    tick = hold.tick,
+    tick = hold.tick, user = hold.user, why = hold.why, revoked_by = hold.revoked_by, revoked_for = hold.revoked_for,
     owner = not status and outcome == 'lost' and hold.owner or nil,
   }
 end

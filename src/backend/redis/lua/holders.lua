@@ -21,7 +21,8 @@ end
 -- 'none', 'lock' or 'semaphore'; otherwise nil and the key's Redis type.
 local function stored_kind()
   local stored = call('type', key.lock).ok
-  if stored == 'none' then
+  is_barred = stored == 'hash' and has_field(k_barrier)
+  if stored == 'none' or is_barred then
     return 'none'
   elseif stored == 'hash' and looks_like_lock() then
     return 'lock'

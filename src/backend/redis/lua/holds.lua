@@ -44,25 +44,23 @@ local function save_hold(hold)
 end
 
 local function new_hold()
-  return {
-    owner = request.owner, type = request.type, layout = request.access,
-    field = request.type == 'write' and request.owner .. ':write' or request.owner,
-    host = request.host, pid = amount('pid'), command = request.command,
+  return caller({
+    layout = request.access, field = request.type == 'write' and request.owner .. ':write' or request.owner,
     ancestors = request.ancestors, history = amount('history'), unguarded = request.unguarded,
     several = request.several, tick = tonumber(request.tick),
     since = now, expires = now + 1, kept_until = now + amount('min_hold'),
-  }
+  })
 end
 
 -- A run's receipt has the serial of its last acquire or release, and so turns away an acquire that
 -- is repeated or delayed. After a release it also names the caller to whom the lock was still held.
 local function read_receipt()
-  local serial, caller = string.match(call('get', key.receipt) or '', '^(%d+)(.*)')
-  return tonumber(serial), caller ~= '' and caller and string.sub(caller, 2)
+  local serial, releaser = string.match(call('get', key.receipt) or '', '^(%d+)(.*)')
+  return tonumber(serial), releaser ~= '' and releaser and string.sub(releaser, 2)
 end
 
-local function write_receipt(caller)
-  call('set', key.receipt, request.serial .. (caller and ' ' .. caller or ''), 'px', 30000)
+local function write_receipt(releaser)
+  call('set', key.receipt, request.serial .. (releaser and ' ' .. releaser or ''), 'px', 30000)
 end
 
 -- Redisson's key decides who holds the lock, so a record that was evicted is made anew.
@@ -88,7 +86,7 @@ end
 local function extend_hold(hold)
   hold.leased_until = math.max(hold.leased_until or 0, now + amount('lease'))
   hold.expires = math.max(hold.leased_until, hold.kept_until)
-  hold.note = request.note
+  hold.note = request.leftovers
   layouts[hold.layout].extend(hold.field, hold.expires)
   save_hold(hold)
 end
@@ -104,6 +102,20 @@ local function trim_field(hold)
     end
   end
   layouts[hold.layout].cut(hold.field, last)
+end
+
+local function note_revoker(hold)
+  hold.revoked_by, hold.revoked_for = request.by, request.note
+end
+
+local function tell_to_stop(hold)
+  -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
+  hold.revoked, hold.expires, hold.kept_until = true, hold.leased_until + 1, now
+  hold.revoked_now = hold.revoked_now or request.now
+  note_revoker(hold)
+  call('hdel', key.marks, hold.owner)
+  save_hold(hold)
+  trim_field(hold)
 end
 
 -- Returns the records that are still good.

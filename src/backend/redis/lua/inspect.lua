@@ -23,7 +23,7 @@ local function describe_lock(kind)
   reply.permits = kind == 'semaphore' and (#reply.holders > 0 or not owns_semaphore())
     and free_permits() + call('zcard', key.permits)
   reply.state, reply.dedupe_until = call('hgetall', key.state), dedupe_until()
-  reply.tick_mark = load_tick_mark()
+  reply.tick_mark, reply.dedupe_key, reply.freeze = load_tick_mark(), latest_dedupe_key(), load_freeze()
   local has_runs = not request.listing or request.runs or reply.tick_mark
   for i, text in ipairs(has_runs and call('lrange', key.history, 0, -1) or {}) do
     reply.history[i] = cjson.decode(text)

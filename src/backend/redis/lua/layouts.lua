@@ -11,6 +11,10 @@ end
 -- that is not yet asleep; 1 wakes all those that are.
 local function delete_lock(for_readers)
   call('del', key.lock)
+  local freeze = load_freeze()
+  if freeze then
+    return bar_lock(freeze)
+  end
   publish('redisson_lock__channel:' .. request.tag, 0)
   if publish('redisson_rwlock:' .. request.tag, for_readers and 1 or 0) and for_readers then
     publish('redisson_rwlock:' .. request.tag, 0)

@@ -9,16 +9,16 @@ local function keep_mark(field, value, time)
   if never_evicts() then
     return
   end
-  local marks = call('hgetall', key.marks)
+  local marks, is_new = call('hgetall', key.marks), true
   for i = 1, #marks, 2 do
     if marks[i] == 'needed_until' then
-      time = math.max(time, tonumber(marks[i + 1]))
+      time, is_new = math.max(time, tonumber(marks[i + 1])), false
     elseif is_ours(marks[i]) and cjson.decode(marks[i + 1]).kept_until <= now then
       call('hdel', key.marks, marks[i])
     end
   end
   call('hset', key.marks, field, value, 'needed_until', whole(time))
-  if #marks == 0 then
+  if is_new then
     call('hset', key.marks, 'creator', request.owner)
   end
 end
@@ -44,6 +44,30 @@ local function set_dedupe_mark(time)
   keep_mark('dedupe_until', whole(time), time)
 end
 
+-- It counts while no later token has been given out, as by 0.1.
+local function latest_dedupe_key()
+  local mark = dedupe_until() > now
+    and (load_record(key.state, 'dedupe_key') or load_record(key.marks, 'dedupe_key'))
+  return mark and mark.token == (call('hget', key.state, 'token') or mark.token) and mark.value or nil
+end
+
+local function forget_dedupe_key()
+  call('hdel', key.state, 'dedupe_key')
+  call('hdel', key.marks, 'dedupe_key')
+end
+
+local function remember_success(hold)
+  local time = now + amount('dedupe')
+  set_dedupe_mark(time)
+  forget_dedupe_key()
+  if request.dedupe_key then
+    local token = hold.token or call('hget', key.state, 'token')
+    local text = cjson.encode({ token = token, value = request.dedupe_key })
+    call('hset', key.state, 'dedupe_key', text)
+    keep_mark('dedupe_key', text, time)
+  end
+end
+
 -- The minimum holds that are missing from Redisson's keys.
 local function evicted_holds()
   local holds, marks = {}, call('hgetall', key.marks)
@@ -62,8 +86,12 @@ function operations.sweep()
   if time and tonumber(time) > now then
     return { needed_until = time }
   end
+  local freeze = load_freeze()
   call('del', key.marks)
-  return {}
+  if freeze then
+    call('hset', key.marks, 'freeze', cjson.encode(freeze))
+  end
+  return { needed_until = freeze and freeze.ends and whole(freeze.ends) }
 end
 
 -- For the next two, the "lock" is the index: names, by when they are due. One that is being swept

@@ -56,6 +56,13 @@ local function amount(name)
   return tonumber(request[name]) or 0
 end
 
+-- Adds who the caller is to a record. In stored records, `note` names the leftovers.
+local function caller(record)
+  record.owner, record.type, record.user, record.why = request.owner, request.type, request.user, request.why
+  record.host, record.pid, record.command = request.host, amount('pid'), request.command
+  return record
+end
+
 local function is_ours(owner)
   return string.sub(owner, 1, 6) == 'dlock-'
 end

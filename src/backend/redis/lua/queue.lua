@@ -56,6 +56,11 @@ local function first_waiter(lane)
   end
 end
 
+local function has_waiter_before(lane, ticket)
+  local _, first = first_waiter(lane)
+  return first and first < (ticket or now_us)
+end
+
 local function wake_lane(lane, most, before)
   local woken = 0
   while woken < most do
@@ -104,12 +109,10 @@ local function stay_queued(lane, previous)
   call('zadd', name, ticket, request.owner)
   local place = call('zrank', name, request.owner) + 1
   local heartbeat = math.min(math.max(place * k_heartbeat_per_place, k_heartbeat), k_slowest_heartbeat)
-  call('hset', key.waiters, request.owner, cjson.encode({
-    owner = request.owner, type = request.type, lane = lane, ticket = ticket,
-    host = request.host, pid = amount('pid'), command = request.command,
-    permits = tonumber(request.permits), listening = request.listening,
+  call('hset', key.waiters, request.owner, cjson.encode(caller({
+    lane = lane, ticket = ticket, permits = tonumber(request.permits), listening = request.listening,
     since = math.floor(ticket / 1000), expires = now + heartbeat + k_heartbeat_slack,
-  }))
+  })))
   call('pexpire', name, k_queue_lifetime)
   call('pexpire', key.waiters, k_queue_lifetime)
   return place, ticket, heartbeat

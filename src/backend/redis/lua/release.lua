@@ -17,7 +17,7 @@ local function take_result(hold, held)
     outcome ~= 'ended' and amount('status') or nil, amount('waited'))
   finish_tick(finished and hold.revoked and 'lost' or outcome)
   if held and outcome == 'ran' and request.dedupe and not hold.recorded then
-    set_dedupe_mark(now + amount('dedupe'))
+    remember_success(hold)
   end
 end
 
@@ -30,13 +30,14 @@ function operations.record()
   local hold = own_hold()
   if is_running(hold) and not hold.revoked then
     take_result(hold, true)
-    hold.recorded, hold.note = true, request.note
+    hold.recorded, hold.note = true, request.leftovers
     save_hold(hold)
   end
   return standing(hold, after_result({}))
 end
 
-local function end_hold(hold, held)
+local function end_hold(hold)
+  local held = is_intact(hold) and not hold.revoked
   if request.outcome == 'cancelled' then
     count(hold.history, { acquired = -1 })
     finish_tick('cancelled')
@@ -53,6 +54,7 @@ local function end_hold(hold, held)
     drop_descendants(hold)
   end
   trim_field(hold)
+  return held
 end
 
 -- Its minimum hold stays, as if the run had never come back.
@@ -68,6 +70,16 @@ local function end_vanished_hold(hold)
   trim_field(hold)
 end
 
+-- For a run whose hold has lapsed, or has been released before.
+local function end_late(hold)
+  if request.outcome == 'cancelled' and (not hold or hold.vanished) then
+    forget_lapsed_grant()
+  elseif hold and hold.vanished then
+    end_vanished_hold(hold)
+  end
+  finish_tick(request.outcome)
+end
+
 function operations.release()
   local wanted = wanted_markers()
   if wanted then
@@ -76,19 +88,11 @@ function operations.release()
   require_primary()
   local hold = own_hold()
   local ends, held = hold and (hold.vanished or not hold.finished), nil
-  if ends and not hold.vanished then
-    held = is_intact(hold) and not hold.revoked
-    end_hold(hold, held)
-  elseif request.outcome == 'cancelled' and (ends or not hold) then
-    forget_lapsed_grant()
-  elseif ends then
-    end_vanished_hold(hold)
-  end
-  if not held then
-    finish_tick(request.outcome)
-  end
-  if not ends then
-    held = select(2, read_receipt()) == request.caller
+  if hold and not hold.finished then
+    held = end_hold(hold)
+  else
+    end_late(hold)
+    held = not ends and select(2, read_receipt()) == request.caller
   end
   if not request.used_turn and not (hold and hold.finished) then
     call('hdel', key.marks, request.owner)

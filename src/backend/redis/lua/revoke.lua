@@ -19,15 +19,14 @@ end
 
 local function revoke_hold(holder)
   local hold = holder.since and load_hold(holder.owner)
-  call('hdel', key.marks, holder.owner)
   if hold and not hold.finished and not hold.unguarded then
-    -- The added millisecond changes Redisson's key, which tells a tracking holder to look.
-    hold.revoked, hold.expires, hold.kept_until = true, hold.leased_until + 1, now
-    hold.revoked_by, hold.revoked_for = request.by, request.note
-    hold.revoked_now = hold.revoked_now or request.now
-    save_hold(hold)
-    trim_field(hold)
-  elseif hold then
+    return tell_to_stop(hold)
+  end
+  call('hdel', key.marks, holder.owner)
+  if hold then
+    if not hold.finished then
+      note_revoker(hold)
+    end
     remember_as_lost(hold)
     call('hdel', key.holds, hold.owner)
     trim_field(hold)
