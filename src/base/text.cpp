@@ -171,13 +171,17 @@ size_t display_width(std::string_view text) {
   return measure(text, SIZE_MAX).columns;
 }
 
+std::string_view start_of(std::string_view text, size_t columns) {
+  return text.substr(0, measure(text, columns).bytes);
+}
+
 std::string fit(std::string_view text, size_t columns) {
   constexpr std::string_view k_ellipsis = "..";
   if (display_width(text) <= columns) {
     return std::string(text);
   }
   const size_t kept = std::max(columns, k_ellipsis.size()) - k_ellipsis.size();
-  return cat(text.substr(0, measure(text, kept).bytes), k_ellipsis);
+  return cat(start_of(text, kept), k_ellipsis);
 }
 
 std::string quote(std::string_view text) {

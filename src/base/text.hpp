@@ -51,8 +51,10 @@ std::optional<int64_t> to_integer(std::string_view text);
 // Valid UTF-8 that a terminal only displays: every other byte is spelled \xNN.
 std::string printable(std::string_view text);
 
-// The columns that printable text takes on a terminal, and such text cut to at most that many.
+// The columns that printable text takes on a terminal, and such text cut to at most that many:
+// plainly, or with a sign of it.
 size_t display_width(std::string_view text);
+std::string_view start_of(std::string_view text, size_t columns);
 std::string fit(std::string_view text, size_t columns);
 
 // A user's value inside a message: printable, shortened and in quotes.

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::string_view k_title = "lock-job";
 
-constexpr size_t k_longest_order = size_t{120} * 1024; // 64 keys and 512 ancestors take 88 KiB
+constexpr size_t k_longest_order = size_t{160} * 1024; // 64 names and 512 ancestors take 153 KiB
 constexpr size_t k_usual_variables = 256;
 
 // The child pays for each page that it touches, so all that it needs is made before the fork, and

@@ -16,7 +16,14 @@ SECTIONS = {
         *(targets.wrapping, targets.refusing, targets.memory, targets.round_trips, targets.tls),
         *(targets.contending, targets.queueing, targets.holding, targets.listing, targets.reacting),
         *(flushing.flushing, names.names),
-        *(breadth.features, breadth.scheduling, breadth.crowds, breadth.stores, breadth.killing),
+        *(
+            breadth.features,
+            breadth.scheduling,
+            breadth.deploys,
+            breadth.crowds,
+            breadth.stores,
+            breadth.killing,
+        ),
     )
 }
 

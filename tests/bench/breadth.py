@@ -43,6 +43,33 @@ def scheduling(bench: Harness) -> None:
         bench.medians(measure, {"check": bench.call(url, "check", "--late", "3650d")}, 100)
 
 
+def deploys(bench: Harness) -> None:
+    stores = {"Redis": bench.redis.url} | {name: url for name, (url, _) in bench.stores.items()}
+    for store, url in stores.items():
+        measure, wrap = f"deploys on {store}", functools.partial(bench.wrap, "-u", url)
+        runs = {
+            "plain": wrap(),
+            "--note of 1,000 bytes": [bench.dlock.path, "-u", url, "-nnoted", "--note", "é" * 500],
+            "--supersede running": wrap("--supersede", "running"),
+            "--dedupe-key, running": wrap("--dedupe", "1h", "--dedupe-key", "A"),
+            "--any of 64": wrap("--any", *names(64)),
+        }
+        commands: dict[str, Words] = {name: [*words, TRUE] for name, words in runs.items()}
+        commands |= {verb: bench.call(url, verb, "other") for verb in ("freeze", "thaw")}
+        bench.medians(measure, commands, 100)
+
+        log = bench.dlock.write("stamps", "")
+        pool = [*wrap("--any", *names(4), *PATIENT), "life", log, "job", 500, "quiet"]
+        for run in [bench.dlock.spawn(*pool) for _ in range(40)]:
+            run.finish().succeeds()
+        times: dict[str, list[int]] = {}
+        for sign in map(str.split, bench.dlock.lines("stamps")):
+            times.setdefault(sign[5], []).append(int(sign[3]))
+        gaps = [b - a for signs in times.values() for a, b in zip(signs[1::2], signs[2::2])]
+        bench.record(measure, "40 runs on a pool, members used", len(times), "")
+        bench.record(measure, "a member's longest idle time", max(gaps) / 1e6, "ms")
+
+
 def features(bench: Harness) -> None:
     dlock = bench.dlock.path
     bench.dlock.write("config.toml", 'lease = "1m"\nprefix = "lock:"\n')

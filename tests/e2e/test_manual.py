@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
 import re
 import shlex
+import signal
 import subprocess
 import textwrap
 import time
@@ -12,7 +14,7 @@ import pytest
 
 from support import build
 from support.clock import clock_off_by
-from support.waiting import until
+from support.waiting import throughout, until
 
 pytestmark = pytest.mark.plain
 
@@ -60,7 +62,7 @@ def recipes(title):
 @pytest.fixture
 def host(dlock):
     """Has the recipes' programs, which log how they were called."""
-    for program in ["sync-feeds", "make-report", "deploy", "scheduler", "train", "job"]:
+    for program in ["sync-feeds", "make-report", "deploy", "scheduler", "train", "job", "migrate"]:
         dlock.write(f"bin/{program}", f'#!/bin/sh\necho {program} "$@" >>log\n', 0o755)
     dlock.env["PATH"] += f":{dlock.folder}/bin"
     return dlock
@@ -90,19 +92,139 @@ def test_the_systemd_and_kubernetes_commands_run_once_for_two_hosts(host):
     assert host.lines() == ["make-report"] * 2
 
 
-def test_the_ci_steps(host):
-    host.env |= {"GITHUB_SHA": "abc", "GITHUB_ENV": "variables", "CI_ENVIRONMENT_NAME": "live"}
-    twins, across = (re.findall("run: (.*)", recipe) for recipe in recipes("GITHUB ACTIONS"))
-    held = []
-    for step in twins * 2 + across:
-        host.shell(
-            step, "bash", env=dict(line.split("=") for line in host.lines("variables"))
-        ).succeeds()
-        held.append(host.is_held("staging"))
-    assert held == [False, False, True, True, False]
-    script = "\n".join(re.findall("- (.*)", recipes("GITLAB CI")[0]))
-    host.shell(f"set -e\n{script}\ndlock status -q deploy:live; :", "bash").succeeds()
+SLOW_DEPLOY = "#!/bin/sh\ntrap '' INT TERM\necho 1\ncat\necho ended >>log\n"
+
+
+class GitHubJob:
+    """Runs the steps of a recipe as the runner does."""
+
+    def __init__(self, host, recipe):
+        self.host, self.status = host, "success"
+        steps = re.findall(r"run: (?:\|\n((?: {6}.*\n)+)|(.*))", recipe)
+        self.steps = [textwrap.dedent(block or line) for block, line in steps]
+        host.env |= {"GITHUB_ENV": "variables", "GITHUB_REPOSITORY": "a/b", "GITHUB_RUN_ID": "7"}
+
+    def start(self, number, **variables):
+        outcome = "${{ job.status == 'success' && '0' || '1' }}"
+        text = self.steps[number].replace(outcome, str(int(self.status != "success")))
+        variables |= dict(line.split("=") for line in self.host.lines("variables"))
+        return self.host.spawn("bash", "-e", self.host.write(f"step{number}", text), env=variables)
+
+    def cancel(self, step, *signals):
+        self.status = "cancelled"
+        for number in signals:
+            os.kill(step.pid, number)
+
+
+def test_github_deploys_a_rollback_and_stops_a_cancelled_deploy(host):
+    job = GitHubJob(host, recipes("GITHUB ACTIONS")[0])
+    for commit in ["good", "good", "bad", "good"]:
+        job.start(0, GITHUB_SHA=commit).finish().succeeds()
     assert host.lines() == ["deploy"] * 3
+
+    host.write("bin/deploy", SLOW_DEPLOY, 0o755)
+    running = job.start(0, GITHUB_SHA="slow").await_start()
+    waiting = job.start(0, GITHUB_SHA="next")
+    host.await_queued(waiting, "deploy")
+    job.cancel(waiting, signal.SIGINT)
+    assert waiting.ends().status == -signal.SIGINT
+    job.cancel(running, signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
+    until(lambda: not host.is_held("deploy"))
+    assert not host.processes("cat") and host.lines() == ["deploy"] * 3
+
+
+@pytest.mark.parametrize("signals", [[], [signal.SIGINT, signal.SIGTERM]])
+def test_github_releases_a_lock_across_steps_only_after_the_work(host, signals):
+    job = GitHubJob(host, recipes("GITHUB ACTIONS")[1])
+    host.write("bin/deploy", SLOW_DEPLOY, 0o755)
+    job.start(0).finish().succeeds()
+    work = job.start(1).await_start()
+    if signals:
+        job.cancel(work, *signals)
+    else:
+        work.finish().succeeds()
+        assert host.is_held("staging")
+    job.start(2).finish().succeeds()
+    assert host.is_held("staging") == bool(signals)
+    if signals:
+        work.finish()
+    outcomes = {run["outcome"] for run in host.json("history", "staging")["runs"]}
+    assert not host.is_held("staging") and ("failed" in outcomes) == bool(signals)
+
+
+def test_github_leaves_no_lock_for_a_job_that_was_cancelled_while_it_waited(host):
+    holder = host.hold(name="staging")
+    job = GitHubJob(host, recipes("GITHUB ACTIONS")[1])
+    step = job.start(0)
+    until(lambda: host.status("staging")["waiters"])
+    job.cancel(step, signal.SIGINT, signal.SIGTERM)
+    step.process.wait()
+    holder.finish()
+    step.finish()
+    assert not host.is_held("staging")
+
+
+def test_gitlab_frees_the_lock_before_its_container_ends(host):
+    host.env |= {"CI_ENVIRONMENT_NAME": "live", "CI_JOB_URL": "https://ci.example/7"}
+    script = "\n".join(["set -eo pipefail", *re.findall("- (.*)", recipes("GITLAB CI")[0]), "exit"])
+    container = ["unshare", "-Urpf", "--mount-proc", "--kill-child", "bash", "-c", script]
+    for _ in range(5):
+        host.spawn(*container).finish().succeeds()
+        assert not host.is_held("deploy:live")
+    host.write("bin/deploy", SLOW_DEPLOY, 0o755)
+    cancelled = host.spawn(*container).await_start()
+    for pid in host.processes("bash") + host.processes("dlock") + host.processes("deploy"):
+        os.kill(pid, signal.SIGTERM)
+    assert "ci.example/7" in host.attempt(name="deploy:live").err
+    cancelled.finish()
+    assert not host.is_held("deploy:live") and host.lines()[5:] == ["ended"]
+
+
+@pytest.mark.parametrize("ending", ["told", "revoked", "by itself"])
+def test_a_standby_waits_for_a_service_that_daemonises(host, ending):
+    host.write("bin/scheduler", "#!/bin/sh\nexec setsid -f sh -c 'echo 1; exec cat'\n", 0o755)
+    line = "exec " + recipes("HOT STANDBY")[0]
+    leader = host.spawn("sh", "-c", line).await_start()
+    standby = host.spawn("sh", "-c", line)
+    host.await_queued(standby, "scheduler")
+    throughout(0.5, lambda: leader.is_running() and not standby.has_output())
+    [daemon] = host.processes("cat")
+    if ending == "revoked":
+        host("release", "--force", "scheduler").succeeds()
+    else:
+        os.kill(leader.pid if ending == "told" else daemon, signal.SIGTERM)
+    standby.await_start()
+    assert daemon not in host.processes("cat")
+    assert leader.ends().status == (76 if ending == "revoked" else 0)
+
+
+def test_the_pool_the_freeze_and_the_rate_limit(host):
+    host.hold(name="staging-1")
+    host("freeze", "staging-2").succeeds()
+    host.shell(recipes("A POOL OF ENVIRONMENTS")[0]).succeeds()
+    host("thaw", "staging-2").succeeds()
+
+    holder = host.hold(name="db")
+    maintenance = host.spawn("sh", "-c", recipes("A MAINTENANCE FREEZE")[0])
+    until(lambda: host.status("db")["frozen"])
+    throughout(0.3, lambda: host.lines() == ["deploy --to staging-3"])
+    holder.finish()
+    maintenance.finish().succeeds()
+    host.attempt(name="db").succeeds()
+
+    line = recipes("A RATE LIMIT")[0]
+    host.shell(line * 3).succeeds()
+    host.await_queued(host.spawn("sh", "-c", "exec " + line), "api")
+    assert host.lines()[1:] == ["migrate", "job", "job", "job"]
+
+
+def test_the_example_of_acquire_keeps_a_failure(host):
+    page = (build.ROOT / "man/dlock.1.md").read_text().partition("## acquire")[2]
+    script = re.search(r"(?:^    .*\n)+", page, re.M)[0]
+    host.write("migrate", "#!/bin/sh\nexit 3\n", 0o755)
+    assert (
+        host.shell(script).status == host.json("history", "deploy")["runs"][0]["exit_status"] == 3
+    )
 
 
 def test_the_shell_recipes(host):
@@ -117,15 +239,9 @@ def test_the_shell_recipes(host):
     host.write("nightly.sh", recipes("A SCRIPT THAT LOCKS ITSELF")[0], 0o755)
     assert host.shell("./nightly.sh").succeeds() == "running under lock:nightly.sh\n"
 
-    leader = host.hold(name="scheduler")
-    standby = host.spawn("sh", "-c", "exec " + recipes("HOT STANDBY")[0])
-    host.await_queued(standby, "scheduler")
-    leader.finish()
-    standby.finish().succeeds()
-
     host.shell(recipes("A POOL OF SLOTS")[0]).succeeds()
-    scheduler, *trainings = (line.split() for line in host.lines())
-    assert scheduler == ["scheduler"] and sorted(words[4] for words in trainings) == list("123456")
+    trainings = [line.split() for line in host.lines()]
+    assert sorted(words[4] for words in trainings) == list("123456")
     assert {words[2] for words in trainings} <= {"0", "1"}
 
 

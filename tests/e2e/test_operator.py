@@ -42,7 +42,7 @@ def test_status_shows_holders_and_waiters_but_no_arguments(anywhere):
     assert abs(age.total_seconds()) < 60
     table = anywhere("status", "job").succeeds()
     assert re.search(
-        rf"held\n.*\nholds +write +\S+:{holder.pid} +sh .* {holder.token}\nwaits +read ", table
+        rf"held\n.*\nholds +write +\S+:{holder.pid} +sh .* {holder.token} +\w+\nwaits +read ", table
     )
     assert "s3cret" not in table + str(state)
 

@@ -105,7 +105,7 @@ def test_a_twin_leaves_at_once_and_a_failure_is_final(hourly):
 
 
 def test_standbys_take_over_until_one_succeeds_or_the_attempts_are_used(hourly):
-    thrice = ["--attempts", "3", "-l", "2s"]
+    thrice = ["--attempts", "3", "-l", "2s", "-tfair"]
     first = hourly.hold(*thrice)
     second, third, fourth = [hourly.stand_by(*thrice) for _ in range(3)]
     throughout(1.2, lambda: second.is_running() and not second.has_output())

@@ -82,7 +82,12 @@ def test_the_environment_gains_only_the_documented_variables(anywhere):
     direct, wrapped = read(anywhere.spawn("env", "-0").finish()), read(
         anywhere("-n", "job", "env", "-0")
     )
-    assert wrapped.keys() - direct.keys() == {"DLOCK_KEY", "DLOCK_TOKEN", "DLOCK_HOLDS"}
+    assert wrapped.keys() - direct.keys() == {
+        "DLOCK_KEY",
+        "DLOCK_NAME",
+        "DLOCK_TOKEN",
+        "DLOCK_HOLDS",
+    }
     assert direct.items() <= wrapped.items()
 
 

@@ -271,3 +271,21 @@ def test_a_dead_java_waiter_is_dropped_after_it_has_ignored_the_free_lock(dlock,
     holder.finish()
     throughout(5, lambda: not waiter.has_output())
     waiter.await_start()
+
+
+@pytest.mark.parametrize("kind", ["reentrant", "fair", "read"])
+def test_java_sees_a_frozen_lock_as_held(shared, kind):
+    holder = shared.hold("write")
+    shared.dlock("freeze", shared.name).succeeds()
+    waiter = shared.waiting_java(kind)
+    holder.finish().succeeds()
+    assert not shared.java(kind).takes() and not shared.status()["holders"]
+    shared.dlock("thaw", shared.name).succeeds()
+    waiter.answer()
+
+    drain = shared.dlock.start("freeze", shared.name, "--wait", "1m")
+    until(lambda: shared.status()["frozen"])
+    waiter("unlock")
+    drain.finish().succeeds()
+    assert not shared.java(kind).takes()
+    shared.dlock("thaw", shared.name).succeeds()

@@ -2,7 +2,7 @@
 //
 //   life LOG LABEL MILLISECONDS [WORD...]
 //
-// Each line is "LABEL TOKEN SLOT NANOSECONDS PID". The words:
+// Each line is "LABEL TOKEN SLOT NANOSECONDS PID NAME". The words:
 //
 //   tree        a child and a double-forked daemon, which both ignore TERM, sign too
 //   orphan      the same, but the double-forked process stays in the session
@@ -41,8 +41,8 @@ void live(int log, const char* label, long long end, long long pause) {
   // A quiet job signs twice, however late it starts.
   for (bool must_go_on = pause > 0;; must_go_on = false) {
     const long long time = nanoseconds();
-    dprintf(log, "%s %s %s %lld %d\n", label, variable("DLOCK_TOKEN"), variable("DLOCK_SLOT"), time,
-            getpid());
+    dprintf(log, "%s %s %s %lld %d %s\n", label, variable("DLOCK_TOKEN"), variable("DLOCK_SLOT"),
+            time, getpid(), variable("DLOCK_NAME"));
     if (time >= end && !must_go_on) {
       return;
     }

@@ -16,6 +16,7 @@ from torture.failover import run_failovers
 from torture.faults import Saboteur
 
 TRAITS = ["run", "acquire", "locked", "leftovers", "low limit", "hidepid", "scheduled"]
+TRAITS += ["pool", "superseding", "dedupe key"]
 EXAMPLES = 8  # of each kind of breach
 
 

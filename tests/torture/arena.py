@@ -19,7 +19,8 @@ from support.waiting import until
 from support.zookeeper import Ensemble
 from torture import attempt, checker, commands
 from torture.contender import Contender, Scene
-from torture.plan import KEYS, PERMITS, SCHEDULED, SEMAPHORE, Repertoire
+from torture.freezer import Freezer
+from torture.plan import DEPLOY, KEYS, PERMITS, SCHEDULED, SEMAPHORE, Repertoire
 from torture.revoker import Revoker
 
 STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster", "postgres-standby"]
@@ -41,6 +42,7 @@ class Arena(Resource):
         repertoire = Repertoire(LEASES_MS.get(store, 1000), is_naive, commands.can_hide_pids())
         self.scene = Scene(self.dlock, repertoire)
         self.revoker = Revoker(self.dlock)
+        self.freezer = Freezer(self.dlock)
         self.log = self.dlock.write("log", "", mode=0o666)
         self.contenders = [self._make_contender() for _ in range(CONTENDERS)]
 
@@ -89,7 +91,9 @@ class Arena(Resource):
     def tally(self) -> Counter[str]:
         """The faults that have been applied."""
         early_kills = sum(contender.early_kills for contender in self.contenders)
-        late = Counter(list(self.revoker.applied)) + Counter({"kill front at start": early_kills})
+        late = Counter(list(self.revoker.applied)) + Counter(
+            {"kill front at start": early_kills, "freeze": len(self.freezer.completed)}
+        )
         return self.faults + late
 
     def reckon(self) -> checker.Findings:
@@ -98,6 +102,7 @@ class Arena(Resource):
         problems += ["stuck: no job has run for a long time"] * self.is_stuck()
         self.scene.is_over = True
         self.revoker.join()
+        self.freezer.join()
         for contender in self.contenders:
             contender.join(2 * attempt.PATIENCE)
             problems += [f"stuck: job {contender.label} never ended"] * contender.is_alive()
@@ -105,8 +110,14 @@ class Arena(Resource):
             self._check_leavings()
         with open(self.log) as log:
             checker.read_signs(self.scene.jobs, log)
-        findings = checker.check(self.scene.jobs, self.revoker.completed, self.revoker.resets)
-        findings.problems += problems + self.revoker.problems
+        findings = checker.check(
+            self.scene.jobs,
+            self.revoker.completed,
+            self.revoker.resets,
+            self.freezer.completed,
+            self.revoker.restarts,
+        )
+        findings.problems += problems + self.revoker.problems + self.freezer.problems
         return findings
 
     def _check_leavings(self) -> None:
@@ -116,7 +127,11 @@ class Arena(Resource):
         every_permit = [f"--name={SEMAPHORE}", "--permits", str(PERMITS), *wait]
         # The inner run is made a stranger, so that it needs a second permit.
         every_permit += ["env", "DLOCK_HOLDS=", "dlock", *every_permit]
-        for words in (every_lock + wait, every_permit):
+        for words in (
+            every_lock + wait,
+            every_permit,
+            [f"--name={DEPLOY}", "--supersede=running", *wait],
+        ):
             if (result := self.dlock(*words, "true")).status != 0:
                 problems.append(f"stuck: {result.err.strip()}")
         # A helper may end a moment after its run.

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import signal
 import subprocess
@@ -22,6 +23,7 @@ class Attempt:
         self.plan, self.label = plan, label
         self.job = plan.job()
         self.job.began = time.monotonic_ns()
+        self.job.began_ms = time.time_ns() // 1000000
         self.job.bystanders = commands.bystanders(plan)
         self.blow = ""  # the fault that was meant to end it
         self.nuisances: list[str] = []  # the signals that must make no difference
@@ -93,6 +95,8 @@ class Attempt:
         signals = ", ".join([*self.nuisances, blow or "no blow"])
         job.story = f"{self.plan}; {signals}; status {job.status}, stderr {result.err!r}"
         job.has_stored_success = (job.status, result.err, blow) == (0, "", "")
+        if rank := re.search(r"started at (\d+) ms", result.err):
+            job.rank = int(rank[1])
         job.is_excused = bool(blow) or self.plan.form is Form.NAIVE
         if blow == "kill group":
             job.bystanders = []

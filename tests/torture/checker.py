@@ -4,6 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+# ZooKeeper tells its time only by the way, and to the millisecond.
+CLOCK_SLACK_MS = 250
+
 
 @dataclass
 class Job:
@@ -12,6 +15,8 @@ class Job:
     permits: int = 0
     tick: int | None = None
     attempts: int = 1
+    is_pool: bool = False  # then the log says which of its keys it had
+    dedupe_key: str = ""
     traits: list[str] = field(default_factory=list)  # counted in the summary
     endings: set[int] = field(default_factory=lambda: {0})  # the statuses that a job may end with
     refusals: set[int] = field(default_factory=set)  # those which say that it never started
@@ -20,6 +25,8 @@ class Job:
     # What its contender saw. All times are nanoseconds of the monotonic clock.
     status: int | None = None
     began: int = 0
+    began_ms: int = 0  # by the wall clock, which is the store's too
+    rank: int | None = None  # of a superseding run: when dlock says that it started
     has_stored_success: bool = False
     is_excused: bool = False  # from any particular status
     answers: list[str] = field(default_factory=list)  # the bystanders that lived to the end
@@ -41,6 +48,17 @@ class Revocation:
     key: str
     began: int
     returned: int
+
+
+@dataclass
+class Freeze:
+    """From the end of a `freeze` that exited 0, until the first `thaw` began."""
+
+    key: str
+    began: int
+    returned: int
+    returned_us: int  # by the wall clock, as tokens are
+    thawed: int
 
 
 @dataclass
@@ -67,8 +85,9 @@ class Findings:
 
 def read_signs(jobs: dict[str, Job], log: Iterable[str]) -> None:
     for line in log:
-        label, token, slot, time = line.split()[:4]
+        label, token, slot, time, *rest = line.split()
         job = jobs[label]
+        job.keys = rest[-1:] if job.is_pool else job.keys
         job.token, job.slot = int(token), int(slot)
         job.first = min(job.first or int(time), int(time))
         job.last = max(job.last, int(time))
@@ -78,8 +97,10 @@ def check(
     jobs: dict[str, Job],
     revocations: Iterable[Revocation] = (),
     resets: Sequence[tuple[int, int]] = (),
+    freezes: Iterable[Freeze] = (),
+    restarts: Sequence[tuple[int, int]] = (),
 ) -> Findings:
-    """`resets` are the spans in which the store may have been made to forget its ticks."""
+    """In the spans `restarts` the store may have forgotten all, and in `resets` its ticks."""
     findings = Findings()
     for job in jobs.values():
         findings.problems += [f"{breach} ({job.story})" for breach in _breaches(job)]
@@ -90,6 +111,11 @@ def check(
     findings.traits.update(trait for job in started for trait in job.traits)
     _check_exclusion(started, findings)
     _check_ticks([job for job in started if job.tick is not None], resets, findings)
+    findings.problems += _stale_starts([job for job in started if job.rank], restarts)
+    findings.problems += _wrong_skips(jobs.values(), started)
+    for freeze in freezes:
+        if not _meets(restarts, freeze.began, freeze.thawed):
+            findings.problems += _starts_under(freeze, started)
     for revocation in revocations:
         findings.problems += [
             f"revocation: a job outlived release --force {revocation.key} ({job.story})"
@@ -99,6 +125,41 @@ def check(
             and revocation.key in job.keys
         ]
     return findings
+
+
+def _meets(spans: Sequence[tuple[int, int]], start: int, end: int) -> bool:
+    return any(first <= end and start <= last for first, last in spans)
+
+
+def _starts_under(freeze: Freeze, started: list[Job]) -> Iterator[str]:
+    for job in started:
+        is_granted_later = job.began > freeze.returned or (
+            freeze.key == job.keys[0] and job.token > freeze.returned_us
+        )
+        if freeze.key in job.keys and is_granted_later and (job.first or 0) < freeze.thawed:
+            yield f"freeze: a job started on the frozen {freeze.key} ({job.story})"
+
+
+def _stale_starts(started: list[Job], restarts: Sequence[tuple[int, int]]) -> Iterator[str]:
+    for index, job in enumerate(started):
+        rank, first = job.rank or 0, job.first or 0
+        if rank < job.began_ms - CLOCK_SLACK_MS:
+            yield f"supersede: a run is ranked before its own start ({job.story})"
+        for earlier in started[:index]:
+            if (earlier.rank or 0) > rank and not _meets(restarts, earlier.began, first):
+                yield f"supersede: a job started after a newer one ({job.story})"
+
+
+def _wrong_skips(jobs: Iterable[Job], started: list[Job]) -> Iterator[str]:
+    """A skip needs a moment, during the run, at which the latest job had the same value."""
+    for job in jobs:
+        if job.dedupe_key and job.status == 0 and not job.first and not job.is_excused:
+            peers = [other for other in started if other.keys[0] == job.keys[0]]
+            before = [other for other in peers if (other.first or 0) < job.began][-1:]
+            end = job.wrappers_gone or 0
+            during = [other for other in peers if job.began <= (other.first or 0) <= end]
+            if job.dedupe_key not in [other.dedupe_key for other in before + during]:
+                yield f"dedupe: a run was skipped after one with another value ({job.story})"
 
 
 def _breaches(job: Job) -> Iterator[str]:

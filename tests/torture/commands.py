@@ -72,6 +72,9 @@ def _options(plan: Plan) -> list[str]:
     words += [f"--permits={PERMITS}"] * (plan.kind == "semaphore")
     words += [f"--on-lost={plan.on_lost}"] * (plan.on_lost != "kill")
     words += [f"--stop-signal={plan.stop_signal}"] * (plan.stop_signal != "TERM")
+    words += ["--any"] * plan.is_pool
+    words += [f"--supersede={plan.supersede}", "--verbose"] * bool(plan.supersede)
+    words += ["--dedupe=1h", f"--dedupe-key={plan.dedupe_key}"] * bool(plan.dedupe_key)
     if plan.tick is not None:
         yearly = time.strftime("%M %H %d %m *", time.gmtime(FIRST_TICK + 60 * plan.tick))
         words += [f"--schedule={yearly}", "--tz=UTC", f"--attempts={ATTEMPTS}"]

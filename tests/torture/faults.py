@@ -50,6 +50,7 @@ class Saboteur:
         }
         if not self.arena.scene.repertoire.is_naive:
             faults |= {"revoke": (2, self._revoke(False)), "revoke now": (1, self._revoke(True))}
+            faults |= {"freeze": (2, self._freeze)}
         if self.arena.servers:
             faults |= {
                 "stall traffic": (4, self._traffic("stalled", True)),
@@ -65,6 +66,7 @@ class Saboteur:
     def _destructive(self) -> dict[str, tuple[float, Fault]]:
         [redis] = (server for server in self.arena.servers if isinstance(server, Redis))
         self.arena.revoker.resets.append((0, sys.maxsize))
+        self.arena.revoker.restarts.append((0, sys.maxsize))
         redis("CONFIG", "SET", "maxmemory-policy", "volatile-ttl")
         return {
             "DEL": (
@@ -148,6 +150,12 @@ class Saboteur:
             return False
 
         return apply
+
+    def _freeze(self, contender: Contender) -> bool:
+        if plan := contender.plan:
+            span = self.lease * self.random.choice([0.1, 0.3, 1.2])
+            self.arena.freezer.start(self.random.choice(plan.keys), span)
+        return False
 
     def _traffic(self, attribute: str, value: object) -> Fault:
         def apply(contender: Contender) -> bool:

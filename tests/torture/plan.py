@@ -12,6 +12,7 @@ from torture.checker import Job
 KEYS = ["{job}a", "{job}b"]
 SEMAPHORE, PERMITS = "{job}s", 2
 SCHEDULED, ATTEMPTS = "{job}t", 2
+DEPLOY = "{job}d"
 KINDS = ["reentrant", "fair", "read", "read", "write", "fenced"]
 
 USAGE, UNAVAILABLE, BUSY, LOST, OWN_FAILURE, NOT_LOADED = 64, 69, 75, 76, 125, 127
@@ -67,6 +68,9 @@ class Plan:
     descriptor_limit: int | None = None
     hides_pids: bool = False
     tick: int | None = None
+    is_pool: bool = False
+    supersede: str = ""
+    dedupe_key: str = ""
 
     def __str__(self) -> str:
         usual = vars(Plan(self.form))
@@ -82,6 +86,11 @@ class Plan:
         return "leave" in self.manner
 
     @property
+    def has_variables(self) -> bool:
+        """The workers' jobs are not told their slot, or their member of a pool."""
+        return self.form is Form.ACQUIRE or self.form.subcommand != "acquire"
+
+    @property
     def releases(self) -> bool:
         """A release frees the lock whatever still runs, so a script with leftovers makes none."""
         return self.form in (Form.ACQUIRE, Form.ACQUIRE_IN_WORKER) and not self.has_leftovers
@@ -93,6 +102,9 @@ class Plan:
         job.traits += ["low limit"] * bool(self.descriptor_limit)
         job.traits += ["hidepid"] * self.hides_pids
         job.traits += ["scheduled"] * (self.tick is not None)
+        job.traits += ["pool"] * self.is_pool + ["superseding"] * bool(self.supersede)
+        job.traits += ["dedupe key"] * bool(self.dedupe_key)
+        job.is_pool, job.dedupe_key = self.is_pool, self.dedupe_key
         job.tick, job.attempts = self.tick, ATTEMPTS
         job.endings, job.refusals = self._endings(), self._refusals()
         return job
@@ -107,7 +119,7 @@ class Plan:
 
     def _refusals(self) -> set[int]:
         refusals = {USAGE} if self.hides_pids and self.form.guards_shell else {UNAVAILABLE, BUSY}
-        refusals |= set() if self.tick is None else {0}
+        refusals |= set() if self.tick is None and not self.dedupe_key else {0}
         return refusals | ({OWN_FAILURE, NOT_LOADED} if self.descriptor_limit else set())
 
 
@@ -129,6 +141,7 @@ class Repertoire:
         plan.manner = dice.choice(["", "tree", "tree stubborn", "orphan stubborn"]).split()
         if not self.is_naive:
             _draw_lock(plan, dice)
+            _draw_deploy(plan, dice)
             self._draw_tick(plan, dice)
             _draw_stopping(plan, dice, may_outlive_loss)
             self._draw_surroundings(plan, dice)
@@ -136,7 +149,8 @@ class Repertoire:
 
     def _draw_tick(self, plan: Plan, dice: random.Random) -> None:
         """A tick comes with every second lease, and some hosts are one behind."""
-        if plan.form.subcommand != "acquire" and dice.random() < 0.25:
+        if plan.form.subcommand != "acquire" and DEPLOY not in plan.keys and dice.random() < 0.25:
+            plan.is_pool = False
             present = int((time.monotonic() - self.began) * 500 / self.lease_ms)
             plan.tick = present + (dice.random() < 0.8)
             plan.keys = [SCHEDULED, *dice.sample(KEYS, dice.choice([0, 0, 0, 1]))]
@@ -154,12 +168,21 @@ class Repertoire:
 
 def _draw_lock(plan: Plan, dice: random.Random) -> None:
     plan.wait_ms = dice.choice([0, 1, 1, 3]) * plan.lease_ms
-    # The checker tells permits apart by their slots, which the workers' jobs are not told.
-    knows_slot = plan.form is Form.ACQUIRE or plan.form.subcommand != "acquire"
-    if knows_slot and dice.random() < 0.3:
+    # The checker tells permits apart by their slots.
+    if plan.has_variables and dice.random() < 0.3:
         plan.keys, plan.kind = [SEMAPHORE], "semaphore"
     else:
         plan.keys, plan.kind = dice.sample(KEYS, dice.choice([1, 1, 2])), dice.choice(KINDS)
+        plan.is_pool = plan.has_variables and len(plan.keys) > 1 and dice.random() < 0.6
+
+
+def _draw_deploy(plan: Plan, dice: random.Random) -> None:
+    if dice.random() < 0.3:
+        plan.keys, plan.is_pool = [DEPLOY, *dice.sample(KEYS, dice.choice([0, 0, 0, 1]))], False
+        plan.kind = dice.choice(["reentrant", "fair", "write"])
+        plan.supersede = dice.choice(["", "waiting", "waiting", "running", "running"])
+        if plan.form.subcommand != "acquire":
+            plan.dedupe_key = dice.choice(["", "A", "A", "B"])
 
 
 def _draw_stopping(plan: Plan, dice: random.Random, may_outlive_loss: bool) -> None:

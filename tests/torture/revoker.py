@@ -17,6 +17,7 @@ class Revoker:
         self.applied: list[str] = []  # the faults that met a holder
         self.completed: list[Revocation] = []
         self.resets: list[tuple[int, int]] = []  # when ticks may have been forgotten
+        self.restarts: list[tuple[int, int]] = []
         self.problems: list[str] = []
         self._trusts_store_from = 0
         self._threads: dict[str, threading.Thread] = {}
@@ -31,6 +32,7 @@ class Revoker:
         """Just after the store has lost its locks, a job may run although its lock is free."""
         self._trusts_store_from = time.monotonic_ns() + int(for_seconds * 1e9)
         self.resets.append((time.monotonic_ns(), self._trusts_store_from))
+        self.restarts.append(self.resets[-1])
 
     def join(self) -> None:
         for thread in self._threads.values():

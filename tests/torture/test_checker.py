@@ -1,6 +1,6 @@
 """Proof that the checker can fail, for each kind of breach."""
 
-from torture.checker import Job, Revocation, check, read_signs
+from torture.checker import Freeze, Job, Revocation, check, read_signs
 from torture.plan import Form, Plan
 
 
@@ -86,3 +86,23 @@ def test_starts_for_a_tick():
     read_signs(twice, log.split(","))
     assert not check(twice, resets=[(12, 15)]).problems
     assert check(twice, resets=[(1, 2), (25, 30)]).problems
+
+
+def test_stale_deploys_wrong_skips_and_starts_under_a_freeze():
+    log = "a 1 -1 10,b 2 -1 20"
+    assert judge(job(rank=5), job(rank=6), log) == (0, [])
+    assert judge(job(rank=6), job(rank=5), log) == (0, ["supersede"])
+
+    skipped = job(dedupe_key="A", status=0, refusals={0}, began=30, wrappers_gone=40)
+    assert judge(job(dedupe_key="A"), skipped, "a 1 -1 10") == (0, [])
+    assert judge(job(dedupe_key="B"), skipped, "a 1 -1 10") == (0, ["dedupe"])
+
+    pools = lambda: (Job(["k", "x"], "write", is_pool=True) for _ in range(2))
+    assert judge(*pools(), "a 1 -1 10 7 k,b 2 -1 20 8 x,a 1 -1 30 7 k") == (0, [])
+    assert judge(*pools(), "a 1 -1 10 7 k,b 2 -1 20 8 k,a 1 -1 30 7 k") == (1, [])
+
+    def breaches(**more):
+        return len(check({"a": job(**more)}, freezes=[Freeze("k", 5, 10, 100, 30)]).problems)
+
+    assert breaches(began=15, first=20) == breaches(token=101, first=20) == 1
+    assert breaches(began=15, first=35) == breaches(token=99, first=20) == 0

@@ -27,7 +27,9 @@ public:
   Exit run() {
     const LockState before = order(m_order);
     LockState state = m_store.inspect(m_key);
-    tell(before, state);
+    if (!m_settings.flag("json")) {
+      tell(before, state);
+    }
     if (m_patience) {
       state = await_holders(std::move(state), {now() + *m_patience});
     }
