@@ -22,24 +22,27 @@ std::string expanded(const Settings& settings, OptionName name, const naming::Jo
 }
 
 void read_dedupe_key(const Settings& settings, const naming::Job& job, std::vector<Claim>& claims) {
-  if (!settings.has("dedupe")) {
+  if (claims.front().dedupe == 0ms) {
     throw settings.complaint("dedupe-key", "it needs --dedupe, which says for how long");
+  }
+  if (claims.size() > 1) {
+    throw settings.complaint("dedupe-key", "several names can have different latest runs; give it "
+                                           "to a dlock with one name, inside one with the others");
   }
   claims.front().dedupe_key = expanded(settings, "dedupe-key", job);
   if (claims.front().dedupe_key.empty()) {
     throw settings.complaint("dedupe-key",
                              "it is empty, so that every run would be a repeat; give a value");
   }
-  for (Claim& other : std::span(claims).subspan(1)) {
-    other.dedupe = 0ms;
-  }
 }
 
-void read_supersede(const Settings& settings, Claim& claim) {
+void read_supersede(const Settings& settings, std::vector<Claim>& claims) {
   // A tick's twins would displace each other.
   settings.exclude("supersede", "schedule");
-  claim.supersede = settings.choice("supersede", k_supersessions, "").value;
-  if (claim.type.access != Access::exclusive) {
+  for (Claim& claim : claims) {
+    claim.supersede = settings.choice("supersede", k_supersessions, "").value;
+  }
+  if (const Claim& claim = claims.front(); claim.type.access != Access::exclusive) {
     throw settings.complaint("supersede", cat("a ", claim.type.name,
                                               " lock would let the newest run beside older ones; "
                                               "choose a type with one holder"));
@@ -73,7 +76,7 @@ void read_deploy_options(const Settings& settings, const naming::Job& job, Plan&
     read_dedupe_key(settings, job, plan.claims);
   }
   if (settings.has("supersede")) {
-    read_supersede(settings, plan.claims.front());
+    read_supersede(settings, plan.claims);
   }
 }
 

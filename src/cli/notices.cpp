@@ -78,6 +78,10 @@ Strings notices_on_locking(const Settings& settings, const Locking& locking) {
        "without a process to stop");
   idle("max-runtime", !plan.rules.renews && plan.rules.max_runtime >= claim.lease,
        "beyond a fixed --lease, which ends the job first");
+  if (claim.supersede != Supersede::no && claim.dedupe > 0ms && claim.dedupe_key.empty()) {
+    notices.emplace_back(
+        "--dedupe skips the newest run after an older one's success; give --dedupe-key");
+  }
   for (const Claim& each : plan.claims) {
     if (!plan.prefix.empty() && each.key.starts_with(plan.prefix + plan.prefix)) {
       notices.push_back(cat("--name has the prefix already, so the key is ", quote(each.key),

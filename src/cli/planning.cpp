@@ -139,6 +139,11 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
                               is_patient ? "keep-trying" : "fail-after-retry-timeout");
   plan.wait = strategy->total_wait(settings.duration("wait").value_or(1s),
                                    settings.integer("retries", 0, 1'000'000).value_or(3));
+  if (settings.has("supersede") && plan.wait == 0ms && plan.claims.size() > 1) {
+    throw settings.complaint(
+        "supersede",
+        "the run could displace others on one name and give up on the next; let it wait");
+  }
   plan.still_busy = strategy->still_busy;
   plan.stale_after = settings.duration("stale-after");
   const bool draws =

@@ -121,6 +121,20 @@ ChosenStore::ChosenStore(const Settings& settings) {
   }
 }
 
+LockState ChosenStore::once(const std::function<LockState(const Deadline&)>& request) const {
+  const Deadline contact{now() + first_contact()};
+  for (Retries retries;;) {
+    try {
+      return request(deadline());
+    } catch (const Error& error) {
+      if (!error.is_outage() || error.fault() == Fault::transient) {
+        throw;
+      }
+      retries.pause_or_throw(error, contact);
+    }
+  }
+}
+
 LockState ChosenStore::inspect(const std::string& key) const {
   return patiently([&](const Deadline& deadline) { return backend->inspect(key, deadline); });
 }

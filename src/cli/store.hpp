@@ -25,6 +25,9 @@ struct ChosenStore {
     return dlock::patiently(options.timeout, request, first_contact() > 0ms);
   }
 
+  // For one that is not repeated if it may have been applied, since it could hit what came after.
+  LockState once(const std::function<LockState(const Deadline&)>& request) const;
+
   LockState inspect(const std::string& key) const;
   // Of the NAME operand, which may have been pasted with its prefix.
   std::string key_of_operand(const Settings& settings) const;

@@ -30,12 +30,10 @@ struct Claim {
   Duration history{};
   bool has_process = true; // if not, nothing but its lease can end the hold
   bool is_one_of_several = false;
-
-  // Of a run's claims, only the first has these.
-  std::optional<Tick> tick;
-  std::string dedupe_key;
   Supersede supersede = Supersede::no;
   WallTime started; // by the store's clock; it says which of two superseding runs is the newer
+  std::optional<Tick> tick; // of a run's claims, only the first has it
+  std::string dedupe_key;
 
   // For the operator's eyes only.
   std::string host;
@@ -47,8 +45,6 @@ struct Claim {
 
   // Whether a success is all that keeps another run from starting.
   bool leaves_success_mark() const { return dedupe > 0ms || (tick && tick->attempts > 1); }
-  // Whether its answer can make the run's other names needless.
-  bool goes_first() const { return tick || supersede != Supersede::no; }
   bool relies_on_marks() const { return dedupe > 0ms || min_hold > 0ms || tick; }
 };
 

@@ -63,8 +63,7 @@ std::optional<Refusal> LockSet::take_all() {
   Duration patience = 0ms;
   Duration last_wait = 0ms;
   // A run that is not needed must learn so before it waits for any other name.
-  Entry* refused =
-      m_entries.front().hold.claim.goes_first() ? take({&m_entries.front()}, now()) : nullptr;
+  Entry* refused = m_entries.front().hold.claim.tick ? take({&m_entries.front()}, now()) : nullptr;
   refused = refused != nullptr ? refused : take(all, now());
   while (refused != nullptr && refused->in_store) {
     Entries others = all;
@@ -95,8 +94,12 @@ std::optional<Refusal> LockSet::take_any() {
     taken = first_free(pool, IfBusy::queue);
   }
   if (taken = taken != nullptr ? taken : first_free(pool, IfBusy::give_up); taken == nullptr) {
-    const auto fresh = std::ranges::find_if_not(pool, is_stale);
-    return refusal_of(fresh != pool.end() ? **fresh : *pool.front());
+    Refusal refusal = refusal_of(*pool.front());
+    refusal.is_stale = std::ranges::all_of(pool, is_stale);
+    for (const Entry* entry : std::span(pool).subspan(1)) {
+      refusal.others.push_back(refusal_of(*entry));
+    }
+    return refusal;
   }
   Entries others = pool;
   std::erase(others, taken);
@@ -201,7 +204,7 @@ bool LockSet::attempt(Entry& entry, std::optional<IfBusy> choice) {
       throw too_slow();
     }
     try {
-      date_start(entry.hold.claim, bound.within(patience));
+      date_start(bound.within(patience));
       entry.hold.lease.sent = now();
       take_answer(entry, m_backend.try_acquire(entry.hold.claim, chosen, bound.within(patience)),
                   chosen);
@@ -243,7 +246,8 @@ void LockSet::take_answer(Entry& entry, const Attempt& answer, IfBusy chosen) {
 
 // Once, and by requests that change nothing, so that no lost or late one can change the order of
 // two runs. Each answer can only make the run seem newer than it is, the first by the connecting.
-void LockSet::date_start(Claim& claim, const Deadline& deadline) {
+void LockSet::date_start(const Deadline& deadline) {
+  const Claim& claim = m_entries.front().hold.claim;
   if (claim.supersede == Supersede::no || claim.started != WallTime()) {
     return;
   }
@@ -252,7 +256,10 @@ void LockSet::date_start(Claim& claim, const Deadline& deadline) {
     return m_backend.inspect(claim.key, deadline).time - age;
   };
   const WallTime first = estimate();
-  claim.started = std::min(first, estimate());
+  const WallTime started = std::min(first, estimate());
+  for (Entry& entry : m_entries) {
+    entry.hold.claim.started = started;
+  }
   log::detail(cat("this run started at ", claim.started.time_since_epoch().count(),
                   " ms by the store's clock"));
 }

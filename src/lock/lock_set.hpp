@@ -17,6 +17,7 @@ struct Refusal {
   std::string key;
   std::optional<Busy> busy; // none: deduplicated
   bool is_stale = false;
+  std::vector<Refusal> others; // of a pool
 };
 
 // Called before each sleep; returns how soon it wants to be called again.
@@ -78,7 +79,7 @@ private:
   Entry* take(const Entries& entries, Instant until);
   void await_change(const Entries& entries, Instant until);
   bool attempt(Entry& entry, std::optional<IfBusy> choice = std::nullopt);
-  void date_start(Claim& claim, const Deadline& deadline);
+  void date_start(const Deadline& deadline);
   Duration time_to_staleness(const Entry& entry) const;
   Instant retry_limit(const Error& error, Instant start) const;
   IfBusy if_busy(const Claim& claim) const;

@@ -48,7 +48,7 @@ std::string describe(const Party& holder, StoreTime time) {
     return cat("the minimum hold of ", identify(holder), ", for another ",
                rounded_duration(holder.lease_left.value_or(0ms)), why);
   }
-  return cat(identify(holder), " for ", age, why);
+  return cat(identify(holder), " for ", age, why, holder.revoked ? ", which is being stopped" : "");
 }
 
 std::string describe(const Freeze& freeze, StoreTime time) {

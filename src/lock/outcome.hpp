@@ -44,6 +44,7 @@ struct ReleaseReport {
   Duration waited{};
   bool tree_killed = false; // the runs nested in the job are dead, so their holds go too
   bool is_recorded = false; // the store has the result already
+  bool was_asked = false;   // to end, so that its status 0 may be that of a clean abort
 
   // Whether the job had its turn, which is what a minimum hold protects.
   bool used_its_turn() const {

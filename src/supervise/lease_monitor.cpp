@@ -75,9 +75,14 @@ void LeaseMonitor::start_watchdog() try {
   m_watchdog_due = now() + 10 * k_short_job;
 }
 
-void LeaseMonitor::record(const ReleaseReport& report, const std::string& leftovers) {
+void LeaseMonitor::name_leftovers(const std::string& processes) {
   if (m_watchdog) {
-    m_watchdog->annotate(leftovers);
+    m_watchdog->annotate(processes);
+  }
+}
+
+void LeaseMonitor::record(const ReleaseReport& report) {
+  if (m_watchdog) {
     m_watchdog->record(report);
   }
 }

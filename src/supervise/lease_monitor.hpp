@@ -25,7 +25,8 @@ public:
   void front_died() { m_policy.front_died(now()); }
 
   // For a job that has ended, but whose leftovers keep the lock. To be repeated as they change.
-  void record(const ReleaseReport& report, const std::string& leftovers);
+  void name_leftovers(const std::string& processes);
+  void record(const ReleaseReport& report);
   bool has_recorded() const { return m_news.has_recorded; }
 
   Cause cause() const { return m_policy.cause(); }

@@ -18,6 +18,18 @@ std::string describe_busy(const std::string& key, const Busy& busy) {
   return cat("lock ", quote(key), " is ", describe(busy));
 }
 
+std::string describe_pool(const Refusal& refusal, const Busy& first) {
+  constexpr size_t k_others_named = 3;
+  Strings members{describe_busy(refusal.key, first)};
+  for (const Refusal& other :
+       std::span(refusal.others).first(std::min(refusal.others.size(), k_others_named))) {
+    members.push_back(describe_busy(other.key, other.busy.value_or(Busy())));
+  }
+  return cat("all ", refusal.others.size() + 1, " locks of the pool are busy",
+             refusal.is_stale ? " past --stale-after: " : ": ", join(members, "; "),
+             refusal.others.size() > k_others_named ? "; dlock list shows the others" : "");
+}
+
 } // namespace
 
 LockSession::LockSession(Plan& plan, FrontLink& front)
@@ -86,14 +98,14 @@ RunResult LockSession::refuse(const Refusal& refusal) const {
   // Unlike a job, a helper that was left running may never end, so it is never skipped in silence.
   const Busy& busy = *refusal.busy;
   const bool is_left_over = busy.holder && !busy.holder->leftovers.empty();
-  const size_t pool = m_plan.need == Need::any ? m_plan.claims.size() : 1;
   const std::string reason =
-      cat(pool > 1 ? cat("all ", pool, " locks of the pool are busy: ") : "",
-          describe_busy(refusal.key, busy), refusal.is_stale ? ", which is past --stale-after" : "",
-          is_left_over  ? "; end that, or use dlock release --force, and give such a job "
-                          "--leftovers release or kill"
-          : busy.freeze ? "; dlock thaw ends the freeze"
-                        : "");
+      !refusal.others.empty() ? describe_pool(refusal, busy)
+                              : cat(describe_busy(refusal.key, busy),
+                                    refusal.is_stale ? ", which is past --stale-after" : "",
+                                    is_left_over  ? "; end that, or use dlock release --force, and "
+                                                    "give such a job --leftovers release or kill"
+                                    : busy.freeze ? "; dlock thaw ends the freeze"
+                                                  : "");
   const bool skips = m_plan.still_busy == StillBusy::skip;
   const bool falls_back = !m_plan.fallback.empty() && !busy.newer;
   if (skips ? refusal.is_stale : !falls_back) {

@@ -65,6 +65,8 @@ bool WatchLoop::step(Job& job) {
   }
   if (m_order.action == Action::hold) {
     hold_for_leftovers(job);
+  } else if (m_order.action == Action::await && m_order.until == k_never) {
+    m_monitor.name_leftovers(m_census.summary());
   } else if (m_state.awaits_result && has_stopped_job()) {
     tell_early("");
   }
@@ -120,7 +122,8 @@ bool WatchLoop::carry_out(const Order& order, Job& job) {
 
 // The result is in the store before the caller has it, since a container may end with the caller.
 void WatchLoop::hold_for_leftovers(Job& job) {
-  m_monitor.record(report_of(judge("")), m_census.summary());
+  m_monitor.name_leftovers(m_census.summary());
+  m_monitor.record(report_of(judge("")));
   m_tell_by = std::min(m_tell_by, now() + m_plan.timeout);
   if (m_has_told) {
     return;
@@ -156,8 +159,12 @@ RunResult WatchLoop::judge(std::string_view fate) const {
 }
 
 ReleaseReport WatchLoop::report_of(const RunResult& result) const {
-  return {result.outcome, shell_status(result.wait_status.value_or(0)), result.waited,
-          m_force == Force::kill, m_monitor.has_recorded()};
+  return {result.outcome,
+          shell_status(result.wait_status.value_or(0)),
+          result.waited,
+          m_force == Force::kill,
+          m_monitor.has_recorded(),
+          m_state.end && m_state.end->was_asked};
 }
 
 } // namespace dlock

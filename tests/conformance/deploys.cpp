@@ -79,6 +79,10 @@ TEST_CASE("nested runs have dedupe keys of their own") {
   CHECK(is_skipped(deploy(arena, "A").inside(outer)));
   CHECK(runs(deploy(arena, "B").inside(outer), Outcome::failed));
   CHECK(runs(deploy(arena, "A").inside(outer)));
+  CHECK(runs(deploy(arena, "").inside(outer)));
+  CHECK(runs(deploy(arena, "A").inside(outer)));
+  outer.release(Outcome::failed);
+  CHECK(runs(deploy(arena, "A")));
 }
 
 TEST_CASE("the newest superseding run displaces older ones, however late they come") {

@@ -280,7 +280,8 @@ private:
                                     Outcome::ended,  Outcome::timed_out, Outcome::lost,
                                     Outcome::killed, Outcome::error};
     const Outcome outcome = k_outcomes.at(below(k_outcomes.size()));
-    return {outcome, outcome == Outcome::ran ? 0 : 3, Duration(below(9)), one_in(4)};
+    return {outcome,  outcome == Outcome::ran ? 0 : 3, Duration(below(9)), one_in(4), false,
+            one_in(6)};
   }
 
   void release(const Claim& claim, const ReleaseReport& report) {

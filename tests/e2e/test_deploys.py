@@ -32,6 +32,14 @@ def test_a_repeat_is_skipped_and_a_rollback_is_not(anywhere):
     assert anywhere.lines()[3:] == ["good", "bad", "good"]
 
 
+def test_a_deploy_that_aborts_cleanly_is_not_taken_for_done(anywhere):
+    words = ["-n", "job", "--dedupe", "1h", "--dedupe-key", "A"]
+    run = anywhere.start(*words, "-c", "trap 'exit 0' TERM; echo 1; sleep 600 & wait")
+    run.await_start().process.terminate()
+    run.ends().succeeds()
+    assert anywhere(*words, "echo", "ran").succeeds() == "ran\n"
+
+
 def test_older_waiters_give_way_to_the_newest(anywhere):
     holder = anywhere.hold("--supersede", "waiting")
     plain = anywhere.queue()
@@ -41,6 +49,15 @@ def test_older_waiters_give_way_to_the_newest(anywhere):
     holder.finish().succeeds()
     plain.await_start().finish().succeeds()
     assert newest.finish().succeeds() == "ran\n"
+
+
+def test_a_run_that_waits_for_its_second_name_is_superseded_there(anywhere):
+    holder = anywhere.hold()
+    older = anywhere.queue("-na", "--supersede", "waiting")
+    newest = anywhere.request("-na", "--supersede", "waiting")
+    older.ends().fails(75, "superseded")
+    holder.finish()
+    newest.await_start()
 
 
 def test_a_running_job_is_stopped_in_good_order_before_the_newest_starts(anywhere):
@@ -100,7 +117,9 @@ def test_a_pool_names_its_member_everywhere(anywhere):
     held = anywhere.json("acquire", "-na", *POOL, "--no-renew", "-l1m")
     assert held["name"] == "c" and not anywhere.is_held("d")
     last = anywhere.hold(*POOL, "--report", "last", name="a")
-    anywhere.attempt(*POOL, name="a").fails(75, "all 4 locks", "'lock:a' is held by")
+    anywhere.attempt(*POOL, name="a").fails(
+        75, "all 4 locks", "'lock:a' is held by", "'lock:b' is frozen"
+    )
     anywhere("release", held["handle"]).succeeds()
     os.kill(last.guardian, signal.SIGKILL)
     assert last.ends().status == 125 and json.loads(anywhere.lines("last")[0])["key"] == "lock:d"
@@ -169,6 +188,9 @@ def test_a_long_wait_in_ci_names_each_holder(dlock):
         (["--dedupe", "1h", "--dedupe-key", "<env:UNSET>"], "unset"),
         (["--supersede", "waiting", "-tread"], "one holder"),
         (["--supersede", "waiting", "--schedule", "@daily"], "exclude"),
+        (["--supersede", "waiting", "-nb", "-w0"], "let it wait"),
+        (["--dedupe", "1h", "--dedupe-key", "a", "-nb"], "one name"),
+        (["--supersede"], "not one of waiting"),
         (["--supersede", "run"], "did you mean running?"),
         (["--any", "--dedupe", "1h"], "one name"),
         (["--note", "x" * 1001], "limit of 1000"),

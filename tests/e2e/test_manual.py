@@ -152,6 +152,14 @@ def test_github_releases_a_lock_across_steps_only_after_the_work(host, signals):
     assert not host.is_held("staging") and ("failed" in outcomes) == bool(signals)
 
 
+def test_github_does_not_go_on_after_a_revocation_between_steps(host):
+    job = GitHubJob(host, recipes("GITHUB ACTIONS")[1])
+    job.start(0).finish().succeeds()
+    host("release", "--force", "staging").succeeds()
+    assert (job.start(1).finish().status, job.start(2).finish().status) == (1, 76)
+    assert not host.lines()
+
+
 def test_github_leaves_no_lock_for_a_job_that_was_cancelled_while_it_waited(host):
     holder = host.hold(name="staging")
     job = GitHubJob(host, recipes("GITHUB ACTIONS")[1])
@@ -189,6 +197,7 @@ def test_a_standby_waits_for_a_service_that_daemonises(host, ending):
     host.await_queued(standby, "scheduler")
     throughout(0.5, lambda: leader.is_running() and not standby.has_output())
     [daemon] = host.processes("cat")
+    until(lambda: host.status("scheduler")["holders"][0]["leftovers"] == f"cat[{daemon}]")
     if ending == "revoked":
         host("release", "--force", "scheduler").succeeds()
     else:
@@ -205,10 +214,16 @@ def test_the_pool_the_freeze_and_the_rate_limit(host):
     host("thaw", "staging-2").succeeds()
 
     holder = host.hold(name="db")
-    maintenance = host.spawn("sh", "-c", recipes("A MAINTENANCE FREEZE")[0])
+    by_hand, script = recipes("A MAINTENANCE FREEZE")
+    drain = host.spawn("sh", "-c", by_hand)
     until(lambda: host.status("db")["frozen"])
-    throughout(0.3, lambda: host.lines() == ["deploy --to staging-3"])
+    maintenance = host.spawn("sh", "-c", "exec " + script)
+    host.await_queued(maintenance, "db")
+    assert drain.is_running()
     holder.finish()
+    drain.finish().succeeds()
+    throughout(0.3, lambda: host.lines() == ["deploy --to staging-3"])
+    host("thaw", "db").succeeds()
     maintenance.finish().succeeds()
     host.attempt(name="db").succeeds()
 

@@ -283,8 +283,8 @@ def test_java_sees_a_frozen_lock_as_held(shared, kind):
     shared.dlock("thaw", shared.name).succeeds()
     waiter.answer()
 
+    assert "knows no freezes" in shared.dlock("freeze", shared.name).err
     drain = shared.dlock.start("freeze", shared.name, "--wait", "1m")
-    until(lambda: shared.status()["frozen"])
     waiter("unlock")
     drain.finish().succeeds()
     assert not shared.java(kind).takes()

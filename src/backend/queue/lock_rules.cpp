@@ -116,10 +116,7 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
         std::max(m_record.token + 1, m_snapshot.time.time_since_epoch().count());
     hold.slot = claim.permits > 0 ? std::optional(lowest_free_slot(m_record.holds)) : std::nullopt;
   }
-  // A nested run takes no new token, which would do this.
-  if (!claim.dedupe_key.empty()) {
-    m_record.dedupe_key.clear();
-  }
+  m_record.dedupe_key.clear();
   m_record.permanent = m_record.permanent || claim.type.keeps_counter;
   m_record.needed_until = std::max(m_record.needed_until, m_time + claim.lease);
   if (Counters* const tally = counters(claim.history)) {
@@ -273,8 +270,10 @@ void LockRules::take_result(HoldRecord& hold, const Claim& claim, const ReleaseR
       hold.revoked && is_finished(report.outcome) ? Outcome::lost : report.outcome;
   if (outcome == Outcome::ran && claim.dedupe > 0ms && !hold.recorded) {
     m_record.dedupe_until = m_time + claim.dedupe;
-    m_record.dedupe_key = claim.dedupe_key;
+    m_record.dedupe_key = report.was_asked ? "" : claim.dedupe_key;
     m_record.dedupe_token = hold.token;
+  } else if (report.outcome != Outcome::ran && !hold.recorded) {
+    m_record.dedupe_key.clear();
   }
   ticks(claim).finish(outcome);
   m_change.durable = outcome == Outcome::ran && claim.leaves_success_mark();

@@ -54,7 +54,7 @@ struct Record {
   bool permanent = false; // it has been a fenced lock
   StoreTime needed_until;
   StoreTime dedupe_until;
-  std::string dedupe_key; // it counts while no later token has been given out
+  std::string dedupe_key; // it counts while no later token has been given out, as by 0.1
   int64_t dedupe_token = 0;
   StoreTime history_until;
   Counters counters;

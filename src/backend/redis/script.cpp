@@ -126,7 +126,8 @@ Request& Request::with(const ReleaseReport& report) {
       .with("waited", report.waited)
       .flag("used_turn", report.used_its_turn())
       .flag("tree_killed", report.tree_killed)
-      .flag("recorded", report.is_recorded);
+      .flag("recorded", report.is_recorded)
+      .flag("asked", report.was_asked);
 }
 
 Request& Request::with(const Revocation& revocation) {

@@ -25,11 +25,18 @@ public:
         m_key(m_store.key_of_operand(settings)) {}
 
   Exit run() {
+    if (m_key.find_first_of("*?") != std::string::npos && !m_store.inspect(m_key).is_known()) {
+      throw Error(
+          Fault::usage,
+          cat(quote(m_key),
+              " looks like a pattern, and no lock is called so; freeze each name by itself"));
+    }
     const LockState before = order(m_order);
     LockState state = m_store.inspect(m_key);
     if (!m_settings.flag("json")) {
       tell(before, state);
     }
+    warn_of_strangers(state);
     if (m_patience) {
       state = await_holders(std::move(state), {now() + *m_patience});
     }
@@ -86,16 +93,26 @@ private:
     }
   }
 
+  // Only this version's holders name their user.
+  void warn_of_strangers(const LockState& state) const {
+    if (!m_patience && std::ranges::count(state.holders, "", &Party::user) > 0) {
+      log::warning(cat("the holder of ", quote(m_key),
+                       " knows no freezes, so others of its kind may get in after it; give --wait, "
+                       "and see dlock-stores(7)"));
+    }
+  }
+
   LockState await_holders(LockState state, const Deadline& deadline) const {
-    for (Duration pause = 2ms;
-         state.freeze && !running(state.holders).empty() && !deadline.passed();
-         pause = std::min<Duration>(pause * 2, 200ms)) {
-      os::sleep_until(deadline.within(pause));
-      state = m_store.inspect(m_key);
-      if (state.freeze && state.holders.empty()) {
+    for (Duration pause = 2ms; state.freeze; pause = std::min<Duration>(pause * 2, 200ms)) {
+      if (running(state.holders).empty()) {
         // It changes no freeze, but bars a lock that another client has left open to its kin.
         state = order({m_order.by, "", 1ms});
       }
+      if (running(state.holders).empty() || deadline.passed()) {
+        break;
+      }
+      os::sleep_until(deadline.within(pause));
+      state = m_store.inspect(m_key);
     }
     return state;
   }
@@ -119,7 +136,7 @@ Exit execute_thaw(const Settings& settings) {
   const ChosenStore store(settings);
   const std::string key = store.key_of_operand(settings);
   const LockState before =
-      store.patiently([&](const Deadline& deadline) { return store.backend->thaw(key, deadline); });
+      store.once([&](const Deadline& deadline) { return store.backend->thaw(key, deadline); });
   if (settings.flag("json")) {
     print(json_line({{"key", key}, {"thawed", to_json(before.freeze)}}));
   } else {

@@ -6,7 +6,6 @@
 #include "cli/output/print.hpp"
 #include "cli/output/table.hpp"
 #include "cli/store.hpp"
-#include "lock/retry.hpp"
 
 namespace dlock::cli {
 
@@ -71,7 +70,9 @@ public:
 
   Exit run() {
     const std::string owner = chosen_owner(m_settings, m_store, m_key);
-    LockState before = revoke_once(owner);
+    LockState before = m_store.once([&](const Deadline& deadline) {
+      return m_store.backend->revoke(m_key, owner, m_revocation, deadline);
+    });
     if (!owner.empty()) {
       std::erase_if(before.holders,
                     [&owner](const Party& holder) { return holder.owner != owner; });
@@ -95,21 +96,6 @@ public:
   }
 
 private:
-  // A request that may have been applied is not repeated, since that could hit the next holder.
-  LockState revoke_once(const std::string& owner) const {
-    const Deadline contact{now() + m_store.first_contact()};
-    for (Retries retries;;) {
-      try {
-        return m_store.backend->revoke(m_key, owner, m_revocation, m_store.deadline());
-      } catch (const Error& error) {
-        if (!error.is_outage() || error.fault() == Fault::transient) {
-          throw;
-        }
-        retries.pause_or_throw(error, contact);
-      }
-    }
-  }
-
   // Returns those of the revoked holders that are still there.
   LockState await_departure(const LockState& before) const {
     const Instant began = now();
@@ -144,7 +130,7 @@ private:
 
   void tell(LockState before, const LockState& left) const {
     for (Party& holder : before.holders) {
-      holder.revoked = !holder.finished;
+      holder.revoked = m_settings.flag("json") && !holder.finished;
     }
     if (m_settings.flag("json")) {
       return print(json_line({{"key", m_key},

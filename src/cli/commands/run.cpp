@@ -14,6 +14,7 @@ Exit execute_run(const Settings& settings) {
     job.words.insert(job.words.begin(), *text);
   }
   if (job.words.empty() && !settings.flag("dry-run")) {
+    settings.choice("supersede", k_supersessions, "waiting"); // it may have swallowed the command
     throw Error(Fault::usage, "there is no command to run; write dlock --name NAME -- COMMAND, or "
                               "see dlock --help");
   }

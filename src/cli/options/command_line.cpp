@@ -101,7 +101,7 @@ Strings parse_options(CommandLine& line, std::span<char*> given) {
     }
   }
   if (has_command && line.subcommand->use == use::run && !line.options.contains("name") &&
-      !line.options.contains("help") && !line.options.contains("command")) {
+      !line.options.contains("command")) {
     refuse_subcommand_as_command(*program);
   }
   return rest;

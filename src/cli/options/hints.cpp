@@ -143,6 +143,10 @@ void refuse_subcommand_as_command(std::string_view program) {
     throw Error(Fault::usage, cat("a subcommand must be the first word; write dlock ", program,
                                   " [OPTION...], or give --name to run a program of that name"));
   }
+  if (program.ends_with(".lock") || cut(program, "/lock/").after) {
+    throw Error(Fault::usage, cat("dlock takes a name where flock takes a file; write --name ",
+                                  shell_word(program.substr(program.rfind('/') + 1))));
+  }
   const std::string_view habit = cure_for(k_foreign_subcommands, program, ~0U);
   const std::string guess = habit.empty() ? did_you_mean(program, subcommands_with(~0U), "dlock ")
                                           : cat("did you mean dlock ", habit, "?");

@@ -100,10 +100,7 @@ end
 local function take(kind, parent)
   local hold = new_hold()
   hold.yields = not parent and not request.unguarded and request.displace or nil
-  -- A nested run takes no new token, which would do this.
-  if request.dedupe_key then
-    forget_dedupe_key()
-  end
+  forget_dedupe_key()
   if parent and parent.layout ~= 'shared' then
     -- The same token, so that the job around this one can go on using its own.
     hold.layout, hold.field = parent.layout, parent.field
@@ -111,7 +108,6 @@ local function take(kind, parent)
   else
     hold.token = next_token()
     call('hset', key.state, 'token', hold.token)
-    call('hdel', key.marks, 'dedupe_key')
     keep_until(key.state, now + math.max(amount('lease'), hold.history))
     if request.fenced then
       call('set', key.counter, hold.token)

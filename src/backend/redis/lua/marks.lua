@@ -60,7 +60,7 @@ local function remember_success(hold)
   local time = now + amount('dedupe')
   set_dedupe_mark(time)
   forget_dedupe_key()
-  if request.dedupe_key then
+  if request.dedupe_key and not request.asked then
     local token = hold.token or call('hget', key.state, 'token')
     local text = cjson.encode({ token = token, value = request.dedupe_key })
     call('hset', key.state, 'dedupe_key', text)

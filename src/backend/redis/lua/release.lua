@@ -18,6 +18,8 @@ local function take_result(hold, held)
   finish_tick(finished and hold.revoked and 'lost' or outcome)
   if held and outcome == 'ran' and request.dedupe and not hold.recorded then
     remember_success(hold)
+  elseif outcome ~= 'ran' and not hold.recorded then
+    forget_dedupe_key()
   end
 end
 
