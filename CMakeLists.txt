@@ -1,9 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
-project(dlock VERSION 0.1.0 DESCRIPTION "Run a command under a distributed lock" LANGUAGES CXX)
+project(dlock VERSION 0.2.0 DESCRIPTION "Run a command under a distributed lock" LANGUAGES CXX)
 
 option(DLOCK_TESTS "Offer the tests, as the target 'tests'" ON)
 option(DLOCK_WERROR "Treat compiler warnings in src as errors" ON)
-option(DLOCK_STATIC "Link hiredis and the C++ library statically, which starts faster" ON)
+option(DLOCK_STATIC "Link the small libraries and the C++ library statically, which starts faster" ON)
+option(DLOCK_SELF_CONTAINED "Link every library, the C library too, into one file" OFF)
+set(DLOCK_COMMIT "" CACHE STRING "The commit that --version names")
+set(DLOCK_LIBRARIES "" CACHE STRING "The libraries that --version names, with their versions")
 set(DLOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -18,10 +21,20 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-add_compile_options(-fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections
+add_compile_options(-fstack-protector-strong -fstack-clash-protection -ffunction-sections
                     -fdata-sections "-ffile-prefix-map=${PROJECT_SOURCE_DIR}/=")
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(-pie LINKER:-z,relro,-z,now,--gc-sections,--as-needed)
+if(DLOCK_SELF_CONTAINED)
+  # Not position-independent: every run would relocate OpenSSL's tables.
+  add_compile_options(-fno-pie)
+  add_compile_definitions(DLOCK_SELF_CONTAINED)
+  add_link_options(-static -no-pie)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+else()
+  add_compile_options(-fPIE)
+  add_link_options(-pie)
+endif()
+add_link_options(LINKER:-z,relro,-z,now,--gc-sections,--as-needed)
 include(CheckLinkerFlag)
 check_linker_flag(CXX "LINKER:--fatal-warnings,-z,pack-relative-relocs" CAN_PACK_RELOCATIONS)
 if(CAN_PACK_RELOCATIONS)

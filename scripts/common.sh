@@ -3,10 +3,12 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
-# Installs those of the Debian packages that are missing.
-need() {
+# Installs those of the Debian packages that are missing. Scripts that run side by side take turns.
+need() (
   local package missing=() as_root=()
   command -v dpkg-query >/dev/null || return 0
+  exec 9<scripts/common.sh
+  flock 9
   for package; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
@@ -14,14 +16,14 @@ need() {
   ((${#missing[@]})) || return 0
   ((EUID == 0)) || as_root=(sudo)
   echo "installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" apt-get update -qq 9<&-
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-}
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null 9<&-
+)
 
 need_build_tools() {
   need g++ make cmake libcli11-dev libhiredis-dev nlohmann-json3-dev libspdlog-dev \
-    libtomlplusplus-dev libssl-dev libpq-dev libzookeeper-mt-dev lowdown "$@"
+    libtomlplusplus-dev libssl-dev libpq-dev libzookeeper-mt-dev libunistring-dev lowdown "$@"
 }
 
 need_servers() {

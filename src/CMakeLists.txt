@@ -3,15 +3,26 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(spdlog REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
-find_path(OPENSSL_INCLUDE_DIR openssl/ssl.h REQUIRED) # headers only: it is loaded at run time
+find_path(OPENSSL_INCLUDE_DIR openssl/ssl.h REQUIRED)
 find_path(HIREDIS_INCLUDE_DIR hiredis/hiredis.h REQUIRED)
-if(DLOCK_STATIC)
-  find_library(HIREDIS_STATIC_LIBRARY NAMES libhiredis.a hiredis NAMES_PER_DIR REQUIRED)
-  set(hiredis ${HIREDIS_STATIC_LIBRARY})
-else()
-  find_library(HIREDIS_LIBRARY hiredis REQUIRED)
-  set(hiredis ${HIREDIS_LIBRARY})
-endif()
+find_path(UNISTRING_INCLUDE_DIR unictype.h REQUIRED)
+
+function(dlock_link folder)
+  foreach(name ${ARGN})
+    if(DLOCK_STATIC)
+      set(archive lib${name}.a)
+    endif()
+    find_library(DLOCK_LIBRARY_${name} NAMES ${archive} ${name} NAMES_PER_DIR REQUIRED)
+    target_link_libraries(dlock_${folder} PRIVATE ${DLOCK_LIBRARY_${name}})
+  endforeach()
+endfunction()
+
+# For what os::Library otherwise loads at run time.
+function(dlock_import folder)
+  if(DLOCK_SELF_CONTAINED)
+    dlock_link(${folder} ${ARGN})
+  endif()
+endfunction()
 
 # Designated initialisers leave out the members that keep their defaults.
 add_compile_options(-Wall -Wextra -Wconversion -Wsign-conversion -Wshadow -Wnon-virtual-dtor
@@ -42,7 +53,7 @@ dlock_folder(local backend/local queue)
 dlock_folder(backend backend redis local)
 dlock_folder(cli cli naming schedule supervise backend)
 
-# A store whose client library is loaded at run time, so that building needs only its header.
+# A store whose client library is imported, so that a default build needs only its header.
 function(dlock_optional_store name header)
   string(TOUPPER ${name} upper)
   option(DLOCK_${upper} "Build the ${name} store, if its client's header is installed" ON)
@@ -51,6 +62,7 @@ function(dlock_optional_store name header)
   if(DLOCK_${upper} AND ${upper}_INCLUDE_DIR)
     dlock_folder(${name} backend/${name} queue)
     target_include_directories(dlock_${name} SYSTEM PRIVATE ${${upper}_INCLUDE_DIR})
+    dlock_import(${name} ${ARGN})
     target_link_libraries(dlock_backend PRIVATE dlock_${name})
     set(factory ${name}::open)
   else()
@@ -58,8 +70,8 @@ function(dlock_optional_store name header)
   endif()
   target_compile_definitions(dlock_backend PRIVATE DLOCK_OPEN_${upper}=${factory})
 endfunction()
-dlock_optional_store(postgres libpq-fe.h)
-dlock_optional_store(zookeeper zookeeper/zookeeper.h)
+dlock_optional_store(postgres libpq-fe.h pq pgcommon_shlib pgport_shlib ssl crypto)
+dlock_optional_store(zookeeper zookeeper/zookeeper.h zookeeper_mt)
 
 # spdlog and fmt are compiled in: loading them as shared libraries takes a fifth of a run.
 target_include_directories(dlock_base SYSTEM PRIVATE
@@ -69,15 +81,20 @@ target_compile_definitions(dlock_base PRIVATE FMT_HEADER_ONLY
 # Lets the compiler inline fmt's one call of ceil, for which every run would load libm.
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-fno-trapping-math>")
 target_link_libraries(dlock_base PUBLIC Threads::Threads)
+target_include_directories(dlock_base SYSTEM PRIVATE ${UNISTRING_INCLUDE_DIR})
+dlock_link(base unistring)
+dlock_import(os crypto)
+dlock_import(net ssl crypto)
 target_include_directories(dlock_os SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
 target_link_libraries(dlock_os PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(dlock_net SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
 target_link_libraries(dlock_naming PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(dlock_redis SYSTEM PRIVATE ${HIREDIS_INCLUDE_DIR})
-target_link_libraries(dlock_redis PRIVATE ${hiredis})
+dlock_link(redis hiredis)
 target_include_directories(dlock_cli SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 target_link_libraries(dlock_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
-target_compile_definitions(dlock_cli PRIVATE DLOCK_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE cli/options/help.cpp PROPERTY COMPILE_DEFINITIONS DLOCK_VERSION="${PROJECT_VERSION}"
+             DLOCK_COMMIT="${DLOCK_COMMIT}" DLOCK_LIBRARIES="${DLOCK_LIBRARIES}")
 
 include(backend/redis/lua/embed.cmake)
 

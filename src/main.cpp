@@ -2,6 +2,7 @@
 #include "cli/options/help.hpp"
 #include "cli/options/settings.hpp"
 #include "cli/output/print.hpp"
+#include "os/library.hpp"
 #include "os/signals.hpp"
 
 #include <cstdlib>
@@ -12,6 +13,7 @@ using namespace dlock;
 
 cli::Exit dispatch(std::span<char*> argv) {
   os::reserve_standard_streams();
+  os::confine_name_service();
   cli::CommandLine line = cli::CommandLine::parse(argv);
   const cli::Subcommand& subcommand = *line.subcommand;
   if (line.options.contains("help") || line.options.contains("version")) {

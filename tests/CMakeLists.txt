@@ -21,12 +21,14 @@ target_link_libraries(conformance PRIVATE catch_main)
 
 add_executable(life support/life.cpp)
 add_executable(stopwatch bench/stopwatch.cpp)
-foreach(helper life stopwatch)
+add_executable(life-static support/life.cpp) # for roots without a C library
+foreach(helper life stopwatch life-static)
   # They stand for ordinary programs, whatever dlock is built with.
   set_target_properties(${helper} PROPERTIES COMPILE_OPTIONS -O2 LINK_OPTIONS LINKER:--as-needed)
 endforeach()
+target_link_options(life-static PRIVATE -static-pie)
 
-add_custom_target(tests DEPENDS dlock unit conformance life stopwatch)
+add_custom_target(tests DEPENDS dlock unit conformance life life-static stopwatch)
 
 if(DLOCK_SANITIZE MATCHES fuzzer)
   add_executable(fuzz fuzz/main.cpp fuzz/targets.cpp)

@@ -1,9 +1,11 @@
 #include "base/text.hpp"
 
+#include <unictype.h>
+#include <unistr.h>
+#include <uniwidth.h>
+
 #include <algorithm>
 #include <charconv>
-#include <clocale>
-#include <cwchar>
 
 namespace dlock {
 
@@ -22,16 +24,16 @@ Glyph first_glyph(std::string_view text) {
   if (is_printable_ascii(text.front())) {
     return {1, 1};
   }
-  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
-  const locale_t previous = uselocale(utf8);
-  wchar_t character = 0;
-  std::mbstate_t state{};
-  const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
-  const int columns = length > 0 && length <= text.size() ? wcwidth(character) : -1;
-  uselocale(previous);
+  // Not by the C library's locales, which a host may lack: a ZooKeeper node's name depends on this.
+  ucs4_t character = 0;
+  const int length =
+      u8_mbtoucr(&character, reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  const int columns = length > 0 && uc_is_print(character) ? uc_width(character, "UTF-8") : -1;
   const bool reorders_text =
       (character >= 0x202a && character <= 0x202e) || (character >= 0x2066 && character <= 0x2069);
-  return columns < 0 || reorders_text ? Glyph() : Glyph{length, static_cast<size_t>(columns)};
+  return columns < 0 || reorders_text
+             ? Glyph()
+             : Glyph{static_cast<size_t>(length), static_cast<size_t>(columns)};
 }
 
 // The longest start of printable text that takes at most `columns`.

@@ -1,6 +1,7 @@
 #include "cli/deploying.hpp"
 
 #include "naming/name_template.hpp"
+#include "os/account.hpp"
 #include "os/host.hpp"
 
 namespace dlock::cli {
@@ -89,7 +90,7 @@ std::string read_note(const Settings& settings) {
 }
 
 std::string operators_name() {
-  return printable(cat(os::user_name(), "@", os::host_name()));
+  return printable(cat(os::user_label(), "@", os::host_name()));
 }
 
 } // namespace dlock::cli

@@ -7,10 +7,13 @@
 #include "cli/output/wait_display.hpp"
 #include "cli/scheduling.hpp"
 #include "net/url.hpp"
+#include "os/account.hpp"
 #include "os/host.hpp"
 #include "os/signals.hpp"
 
 #include <unistd.h>
+
+#include <cerrno>
 
 namespace dlock::cli {
 
@@ -44,7 +47,7 @@ Claim read_claim(const Settings& settings, const naming::Job& job) {
           .host = printable(os::host_name()),
           .pid = getpid(),
           .command = label_of(job),
-          .user = printable(os::user_name()),
+          .user = printable(os::user_label()),
           .note = read_note(settings, job)};
 }
 
@@ -122,6 +125,11 @@ Duration read_lease(const Settings& settings) {
 
 Strings shell_command(const std::string& text, std::span<const std::string> arguments) {
   Strings words{"/bin/sh", "-c", "--", text, "sh"};
+  // Before the lock, so that no tick is used up, and no fallback fails only when it is needed.
+  if (access(words.front().c_str(), F_OK) != 0 && errno == ENOENT) {
+    throw Error(Fault::usage,
+                "shell text needs /bin/sh, which is missing here; give a program after -- instead");
+  }
   words.insert(words.end(), arguments.begin(), arguments.end());
   return words;
 }

@@ -1,6 +1,7 @@
 #include "naming/placeholders.hpp"
 
 #include "base/error.hpp"
+#include "os/account.hpp"
 #include "os/clock.hpp"
 #include "os/host.hpp"
 

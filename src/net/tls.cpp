@@ -3,15 +3,18 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "os/files.hpp"
+#include "os/host.hpp"
 #include "os/library.hpp"
 
 #include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 namespace dlock::net {
@@ -31,6 +34,7 @@ struct OpenSsl {
   DLOCK_IMPORT(SSL_CTX_ctrl);
   DLOCK_IMPORT(SSL_CTX_free);
   DLOCK_IMPORT(SSL_CTX_get0_param);
+  DLOCK_IMPORT(SSL_CTX_load_verify_dir);
   DLOCK_IMPORT(SSL_CTX_load_verify_file);
   DLOCK_IMPORT(SSL_CTX_new);
   DLOCK_IMPORT(SSL_CTX_set_default_passwd_cb);
@@ -56,11 +60,30 @@ struct OpenSsl {
   DLOCK_IMPORT(X509_check_host);
   DLOCK_IMPORT(X509_check_ip_asc);
   DLOCK_IMPORT(X509_verify_cert_error_string);
+
+  OpenSsl() { os::confine_openssl(); }
 };
 
 const OpenSsl& openssl() {
   static const OpenSsl functions;
   return functions;
+}
+
+// Where Debian and Alpine, Red Hat, and others keep their authorities.
+constexpr std::array k_trust_folders{"/etc/ssl/certs", "/etc/pki/tls/certs"};
+constexpr std::array k_trust_bundles{"/etc/ssl/certs/ca-certificates.crt",
+                                     "/etc/pki/tls/certs/ca-bundle.crt",
+                                     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+                                     "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"};
+
+// The system's OpenSSL knows the place. Null also if the variable chooses it.
+const char* trust_store_among(std::span<const char* const> places, const std::string& variable) {
+  if (!os::k_is_self_contained || os::environment_variable(variable)) {
+    return nullptr;
+  }
+  const auto found =
+      std::ranges::find_if(places, [](const char* path) { return access(path, F_OK) == 0; });
+  return found != places.end() ? *found : nullptr;
 }
 
 std::string last_problem() {
@@ -110,7 +133,9 @@ TlsContext::TlsContext(const TlsOptions& options)
     ssl.SSL_CTX_ctrl(get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
   }
   if (options.ca.empty()) {
-    ssl.SSL_CTX_set_default_verify_dir(get());
+    const char* const folder = trust_store_among(k_trust_folders, "SSL_CERT_DIR");
+    folder != nullptr ? ssl.SSL_CTX_load_verify_dir(get(), folder)
+                      : ssl.SSL_CTX_set_default_verify_dir(get());
   } else {
     require_file(ssl.SSL_CTX_load_verify_file(get(), options.ca.c_str()), "--tls-ca", options.ca);
     // What is in the file is trusted, be it the server's own certificate or an intermediate one.
@@ -141,8 +166,12 @@ void TlsContext::refresh() try {
 }
 
 bool TlsContext::widen_trust() {
-  return !std::exchange(m_has_all_trust, true) &&
-         openssl().SSL_CTX_set_default_verify_file(get()) == 1;
+  if (std::exchange(m_has_all_trust, true)) {
+    return false;
+  }
+  const char* const bundle = trust_store_among(k_trust_bundles, "SSL_CERT_FILE");
+  return 1 == (bundle != nullptr ? openssl().SSL_CTX_load_verify_file(get(), bundle)
+                                 : openssl().SSL_CTX_set_default_verify_file(get()));
 }
 
 TlsSession::TlsSession(const TlsContext& context, Strings names)

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 
-#include <pwd.h>
 #include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
@@ -30,11 +29,6 @@ std::string host_name() {
   utsname names{};
   uname(&names);
   return names.nodename;
-}
-
-std::string user_name() {
-  const passwd* const entry = getpwuid(geteuid());
-  return entry != nullptr ? entry->pw_name : std::to_string(geteuid());
 }
 
 std::string working_directory() {

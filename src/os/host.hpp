@@ -7,7 +7,6 @@
 namespace dlock::os {
 
 std::string host_name();
-std::string user_name();
 std::string working_directory();
 std::optional<std::string> environment_variable(const std::string& name);
 std::string random_bytes(size_t count);

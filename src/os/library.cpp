@@ -4,12 +4,14 @@
 #include "base/text.hpp"
 
 #include <dlfcn.h>
+#include <nss.h>
+#include <openssl/crypto.h>
 
 namespace dlock::os {
 
 Library::Library(const std::string& file, const std::string& package)
-    : m_handle(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
-  if (m_handle == nullptr) {
+    : m_handle(k_is_self_contained ? nullptr : dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+  if (!k_is_self_contained && m_handle == nullptr) {
     throw Error(Fault::unsuitable, cat(dlerror(), "; install the package ", package));
   }
 }
@@ -20,6 +22,19 @@ void* Library::address_of(const char* name) const {
     throw Error(Fault::unsuitable, cat(dlerror(), "; upgrade that library"));
   }
   return address;
+}
+
+void confine_name_service() {
+  if constexpr (k_is_self_contained) {
+    __nss_configure_lookup("hosts", "files dns");
+    __nss_configure_lookup("passwd", "files");
+  }
+}
+
+void confine_openssl() {
+  if constexpr (k_is_self_contained) {
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
+  }
 }
 
 } // namespace dlock::os

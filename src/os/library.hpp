@@ -4,15 +4,24 @@
 
 namespace dlock::os {
 
-// A shared library that is loaded only by the runs that need it, and never unloaded.
+#ifdef DLOCK_SELF_CONTAINED
+constexpr bool k_is_self_contained = true;
+#define DLOCK_LINKED(NAME) &::NAME
+#else
+constexpr bool k_is_self_contained = false;
+#define DLOCK_LINKED(NAME) nullptr
+#endif
+
+// A library that only some runs need. A self-contained build has it linked in. Any other loads it
+// on first use, and never unloads it.
 class Library {
 public:
   // Throws an Error that names `package` if the library is not installed.
   Library(const std::string& file, const std::string& package);
 
   template <typename Symbol>
-  Symbol* find(const char* name) const {
-    return reinterpret_cast<Symbol*>(address_of(name));
+  Symbol* find(const char* name, Symbol* linked) const {
+    return k_is_self_contained ? linked : reinterpret_cast<Symbol*>(address_of(name));
   }
 
 private:
@@ -21,8 +30,14 @@ private:
   void* m_handle;
 };
 
+// Keeps the libraries of a self-contained build from loading the host's modules, which were made
+// for other versions of them. Call the first at the start, and the second before any TLS.
+void confine_name_service();
+void confine_openssl();
+
 } // namespace dlock::os
 
 // Declares a member that points to the function or constant NAME, in a struct with a Library
 // `library`. NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define DLOCK_IMPORT(NAME) decltype(&::NAME) NAME = library.find<decltype(::NAME)>(#NAME)
+#define DLOCK_IMPORT(NAME)                                                                         \
+  decltype(&::NAME) NAME = library.find<decltype(::NAME)>(#NAME, DLOCK_LINKED(NAME))

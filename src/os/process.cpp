@@ -184,8 +184,12 @@ bool Process::signal(int number) const {
   return local > 0 && (kill(local, number) == 0 || errno == ESRCH);
 }
 
+bool has_proc() {
+  return access("/proc/self/stat", R_OK) == 0;
+}
+
 void require_proc() {
-  if (access("/proc/self/stat", R_OK) != 0) {
+  if (!has_proc()) {
     throw Error(Fault::internal, cat("cannot read /proc (", errno_text(errno),
                                      "), and so could not stop the job; mount it"));
   }

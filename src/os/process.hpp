@@ -71,7 +71,8 @@ private:
   char m_state = '?';
 };
 
-// Throws unless this process shows in /proc.
+// Whether this process shows in /proc. The second throws if not.
+bool has_proc();
 void require_proc();
 
 // Whether /proc numbers processes as system calls do.

@@ -169,7 +169,7 @@ std::string explain_exec_error(const std::string& program, int problem, bool exi
 } // namespace
 
 RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) {
-  const auto own_tree = fronts_tree.adopts_orphans() ? own_descendants() : nullptr;
+  const auto own_tree = fronts_tree.for_child();
   ProcessTree& tree = own_tree ? *own_tree : fronts_tree;
   CommandJob job(plan, front, tree.adopts_orphans());
   LockSession session(plan, front);

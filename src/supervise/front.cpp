@@ -5,6 +5,7 @@
 #include "supervise/command_job.hpp"
 #include "supervise/deputy.hpp"
 #include "supervise/helpers.hpp"
+#include "supervise/tree/namespace_tree.hpp"
 #include "supervise/witness.hpp"
 
 #include <sys/wait.h>
@@ -182,22 +183,28 @@ private:
   bool m_is_relieved = false;
 };
 
-} // namespace
-
-void require_means_to_stop(size_t locks) {
+void require_descriptors(size_t locks) {
   // For the link, signals, events, the spares of two trees, and a store's connections and look-ups.
   constexpr size_t k_descriptors = 2 * os::SpareDescriptors::k_count + 12;
   os::ensure_free_descriptors(k_descriptors + 2 * locks);
+}
+
+} // namespace
+
+void require_means_to_stop(size_t locks) {
+  require_descriptors(locks);
   os::require_proc();
 }
 
 RunResult run_command(Plan& plan) {
-  require_means_to_stop(plan.claims.size());
+  const bool takes_namespace = getpid() == 1 && !os::has_proc();
+  (takes_namespace ? require_descriptors : require_means_to_stop)(plan.claims.size());
   const os::InheritedSignals inherited;
   if (getpid() == 1 && plan.rules.leftovers != Leftovers::wait) {
     plan.rules.leftovers = Leftovers::kill; // nothing outlives PID 1, so stop it in good order
   }
-  const std::unique_ptr<ProcessTree> tree = own_descendants();
+  const std::unique_ptr<ProcessTree> tree =
+      takes_namespace ? std::make_unique<NamespaceTree>() : own_descendants();
   Front front(plan, inherited, tree.get(),
               [&](FrontLink& link) { return guard_command(plan, link, *tree); });
   RunResult result = front.await_result();

@@ -1,10 +1,15 @@
 """Hosts whose wall clock is wrong."""
 
 import glob
+import unittest
+
+from support import build
 
 
 def clock_off_by(offset: str) -> dict[str, str]:
     """The variables for an offset in libfaketime's syntax, such as +1h."""
+    if build.IS_STATIC:
+        raise unittest.SkipTest("a static program preloads no library")
     library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]
     return {"LD_PRELOAD": library, "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
 

@@ -1,9 +1,9 @@
 #include "backend/local/folder.hpp"
 
+#include "os/account.hpp"
 #include "os/files.hpp"
 
 #include <fcntl.h>
-#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,14 +17,13 @@ constexpr int k_open_flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
 
 // From the user database, because cron, systemd and sudo disagree about the environment.
 std::string private_path() {
-  const passwd* const user = getpwuid(geteuid());
-  if (user == nullptr || !std::string_view(user->pw_dir).starts_with('/') ||
-      access(user->pw_dir, F_OK) != 0) {
+  const auto& user = os::own_account();
+  if (!user || !user->home.starts_with('/') || access(user->home.c_str(), F_OK) != 0) {
     throw Error(
         Fault::unsuitable,
         "this user has no home for the local store; name a folder, as in local:/var/lib/dlock");
   }
-  return cat(user->pw_dir, "/.local/state/dlock");
+  return cat(user->home, "/.local/state/dlock");
 }
 
 void make_folders(const std::string& path, mode_t mode) {

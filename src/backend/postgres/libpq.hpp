@@ -37,6 +37,8 @@ struct Libpq {
   DLOCK_IMPORT(PQsocket);
   DLOCK_IMPORT(PQstatus);
   DLOCK_IMPORT(PQunescapeBytea);
+
+  Libpq() { os::confine_openssl(); }
 };
 
 inline const Libpq& pq() {

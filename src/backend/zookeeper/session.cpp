@@ -32,7 +32,7 @@ struct Client {
   DLOCK_IMPORT(zoo_create_op_init);
   DLOCK_IMPORT(zoo_delete_op_init);
   DLOCK_IMPORT(zoo_recv_timeout);
-  DLOCK_IMPORT(zoo_set_log_stream);
+  DLOCK_IMPORT(zoo_set_debug_level);
   DLOCK_IMPORT(zoo_set_op_init);
   DLOCK_IMPORT(zoo_set_servers);
   DLOCK_IMPORT(zookeeper_close);
@@ -48,7 +48,7 @@ struct Client {
   DLOCK_IMPORT(ZOO_PERSISTENT);
 
   // What it logs outside a session would go to the job's stderr.
-  Client() { zoo_set_log_stream(std::fopen("/dev/null", "we")); }
+  Client() { zoo_set_debug_level(ZooLogLevel()); }
 };
 
 const Client& zk() {

@@ -128,7 +128,12 @@ std::string version_text() {
       names.emplace_back(store.name);
     }
   }
-  return cat("dlock ", DLOCK_VERSION, "\nstores: ", join(names, ", "), "\n");
+  const std::string_view commit = DLOCK_COMMIT;       // NOLINT(*-redundant-string-init)
+  const std::string_view libraries = DLOCK_LIBRARIES; // NOLINT(*-redundant-string-init)
+  return cat(
+      "dlock ", DLOCK_VERSION, commit.empty() ? "" : cat(" (commit ", commit, ")"),
+      "\nstores: ", join(names, ", "), "\n",
+      libraries.empty() ? "" : cat("compiled in:\n  ", replace_all(libraries, ",", "\n  "), "\n"));
 }
 
 } // namespace dlock::cli

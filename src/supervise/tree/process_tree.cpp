@@ -81,6 +81,10 @@ Census ProcessTree::kill(Scope scope) {
   });
 }
 
+std::unique_ptr<ProcessTree> ProcessTree::for_child() {
+  return adopts_orphans() ? own_descendants() : nullptr;
+}
+
 Census ProcessTree::look(Scope scope, const std::function<void(const os::Process&, Helper)>& act) {
   Census found;
   const auto take = [&](const os::Process& process) {

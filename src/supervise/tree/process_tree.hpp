@@ -27,14 +27,17 @@ class ProcessTree {
 public:
   virtual ~ProcessTree() = default;
 
-  Census census(Scope scope);
+  virtual Census census(Scope scope);
   // The signal, and CONT so that stopped processes can act on it, to all but those that have had
   // one.
-  Census terminate(Scope scope, int signal, const os::ProcessFilter& has_had_signal);
+  virtual Census terminate(Scope scope, int signal, const os::ProcessFilter& has_had_signal);
   virtual Census kill(Scope scope);
 
   // If not, a forked copy finds the same processes, even once this process is gone.
   virtual bool adopts_orphans() const = 0;
+
+  // In a forked child: the tree of what that starts, or null if this copy will do.
+  virtual std::unique_ptr<ProcessTree> for_child();
 
   // Calls `visit` for every live process. Returns whether it can vouch that there is no other.
   virtual bool for_each(const os::ProcessVisit& visit) = 0;
