@@ -54,7 +54,11 @@ std::optional<Account> ask_c_library() {
 }
 
 Strings user_databases() {
-  const std::string text = read_file(AT_FDCWD, "/etc/nsswitch.conf").value_or("");
+  const auto file = read_file(AT_FDCWD, "/etc/nsswitch.conf");
+  if (!file && errno != ENOENT && errno != EACCES) {
+    throw cannot_look_up(cat("/etc/nsswitch.conf: ", errno_text(errno), "; try again"));
+  }
+  const std::string text = file.value_or("");
   Strings names;
   for (const std::string_view line : split(text, '\n')) {
     const auto [database, sources] = cut(cut(line, "#").before, ":");

@@ -64,7 +64,7 @@ def test_a_limit_that_is_used_up_later_does_not_save_the_job(dlock, redis):
 @pytest.mark.plain  # sanitizers need /proc
 def test_without_proc_no_job_starts(dlock):
     script = "mount -t tmpfs none /proc && exec dlock -n job echo ran"
-    result = dlock.spawn(*CONTAINER, "sh", "-c", script).finish()
+    result = dlock.spawn(*CONTAINER, *INIT, "sh", "-c", script).finish()
     assert (result.status, result.out) == (125, "") and "/proc" in result.err
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from support import build
 from support.clock import clock_off_by
 from support.postgres import Postgres
 from support.proxy import Proxy
@@ -173,6 +174,7 @@ def test_zookeeper_nodes_belong_to_the_user_in_the_url(client, zookeeper_server)
     dlock.attempt("-u", url).fails(77, "ACL")
 
 
+@pytest.mark.skipif(build.IS_STATIC, reason="a static program loads no library")
 @pytest.mark.parametrize(
     "url, library, package",
     [

@@ -8,6 +8,7 @@ import contextlib
 import ctypes
 import fcntl
 import functools
+import mmap
 import os
 import select
 import socket
@@ -60,6 +61,9 @@ class Call:
             return ""
 
     def is_the_loaders(self) -> bool:
+        # A static program protects its relocations by itself, before main.
+        if self.name == "mprotect" and self.arguments[2] == mmap.PROT_READ:
+            return True
         for mapping in processes.read(self.thread, "maps").splitlines():
             if "/ld-linux" in mapping:
                 first, end = (int(bound, 16) for bound in mapping.split()[0].split("-"))

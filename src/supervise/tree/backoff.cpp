@@ -16,7 +16,9 @@ Instant Backoff::next_look(const Census& census) const {
 }
 
 void Backoff::complain_if_overdue(const Census& census) {
-  if (time_since(m_since) > 1s && !std::exchange(m_has_complained, true)) {
+  // From the end of the first look, which on a slow /proc can itself take that long.
+  m_killed_at = std::min(m_killed_at, now());
+  if (time_since(m_killed_at) > 1s && !std::exchange(m_has_complained, true)) {
     log::error(cat("cannot stop ", census.summary(),
                    ", and will not release before it ends; for a job that changes user, run "
                    "dlock as that user"));

@@ -14,6 +14,7 @@ public:
 
 private:
   Instant m_since = now();
+  Instant m_killed_at = k_never;
   bool m_has_complained = false;
 };
 
