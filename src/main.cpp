@@ -2,7 +2,7 @@
 #include "cli/options/help.hpp"
 #include "cli/options/settings.hpp"
 #include "cli/output/print.hpp"
-#include "os/library.hpp"
+#include "os/name_service.hpp"
 #include "os/signals.hpp"
 
 #include <cstdlib>

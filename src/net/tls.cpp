@@ -10,11 +10,9 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <span>
 #include <utility>
 
 namespace dlock::net {
@@ -76,14 +74,9 @@ constexpr std::array k_trust_bundles{"/etc/ssl/certs/ca-certificates.crt",
                                      "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
                                      "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem"};
 
-// The system's OpenSSL knows the place. Null also if the variable chooses it.
-const char* trust_store_among(std::span<const char* const> places, const std::string& variable) {
-  if (!os::k_is_self_contained || os::environment_variable(variable)) {
-    return nullptr;
-  }
-  const auto found =
-      std::ranges::find_if(places, [](const char* path) { return access(path, F_OK) == 0; });
-  return found != places.end() ? *found : nullptr;
+// The system's own OpenSSL knows where its trust store is.
+bool must_search(const std::string& variable) {
+  return os::k_is_self_contained && !os::environment_variable(variable);
 }
 
 std::string last_problem() {
@@ -133,9 +126,12 @@ TlsContext::TlsContext(const TlsOptions& options)
     ssl.SSL_CTX_ctrl(get(), SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, nullptr);
   }
   if (options.ca.empty()) {
-    const char* const folder = trust_store_among(k_trust_folders, "SSL_CERT_DIR");
-    folder != nullptr ? ssl.SSL_CTX_load_verify_dir(get(), folder)
-                      : ssl.SSL_CTX_set_default_verify_dir(get());
+    ssl.SSL_CTX_set_default_verify_dir(get());
+    for (const char* const folder : k_trust_folders) {
+      if (must_search("SSL_CERT_DIR")) {
+        ssl.SSL_CTX_load_verify_dir(get(), folder);
+      }
+    }
   } else {
     require_file(ssl.SSL_CTX_load_verify_file(get(), options.ca.c_str()), "--tls-ca", options.ca);
     // What is in the file is trusted, be it the server's own certificate or an intermediate one.
@@ -166,12 +162,12 @@ void TlsContext::refresh() try {
 }
 
 bool TlsContext::widen_trust() {
-  if (std::exchange(m_has_all_trust, true)) {
-    return false;
-  }
-  const char* const bundle = trust_store_among(k_trust_bundles, "SSL_CERT_FILE");
-  return 1 == (bundle != nullptr ? openssl().SSL_CTX_load_verify_file(get(), bundle)
-                                 : openssl().SSL_CTX_set_default_verify_file(get()));
+  const auto loads = [this](const char* bundle) {
+    return openssl().SSL_CTX_load_verify_file(get(), bundle) == 1;
+  };
+  return !std::exchange(m_has_all_trust, true) &&
+         ((must_search("SSL_CERT_FILE") && std::ranges::any_of(k_trust_bundles, loads)) ||
+          openssl().SSL_CTX_set_default_verify_file(get()) == 1);
 }
 
 TlsSession::TlsSession(const TlsContext& context, Strings names)

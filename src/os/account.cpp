@@ -6,6 +6,7 @@
 #include "os/files.hpp"
 #include "os/host.hpp"
 #include "os/library.hpp"
+#include "os/name_service.hpp"
 
 #include <fcntl.h>
 #include <pwd.h>
@@ -13,7 +14,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -23,6 +23,8 @@
 namespace dlock::os {
 
 namespace {
+
+constexpr const char* k_getent = "/usr/bin/getent";
 
 using Stream = std::unique_ptr<FILE, int (*)(FILE*)>;
 
@@ -53,74 +55,59 @@ std::optional<Account> ask_c_library() {
   return std::nullopt;
 }
 
-Strings user_databases() {
-  const auto file = read_file(AT_FDCWD, "/etc/nsswitch.conf");
-  if (!file && errno != ENOENT && errno != EACCES) {
-    throw cannot_look_up(cat("/etc/nsswitch.conf: ", errno_text(errno), "; try again"));
-  }
-  const std::string text = file.value_or("");
-  Strings names;
-  for (const std::string_view line : split(text, '\n')) {
-    const auto [database, sources] = cut(cut(line, "#").before, ":");
-    const std::string words =
-        replace_all(trim(database) == "passwd" ? sources.value_or("") : "", "\t", " ");
-    for (const std::string_view word : split(words, ' ')) {
-      if (!trim(word).empty() && word.find_first_of("[=]") == std::string_view::npos) {
-        names.emplace_back(trim(word));
-      }
-    }
-  }
-  return names;
-}
-
-// The host's own program can load the host's modules.
-std::optional<Account> ask_getent(const std::string& databases) {
-  constexpr int k_no_entry = 2;
+// The host's own program can load the host's modules. Returns its wait status and its output.
+std::pair<int, std::string> run_getent() {
   auto [ours, theirs] = socket_pair();
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
-  Strings words{"/usr/bin/getent", "passwd", cat(geteuid())};
+  Strings words{k_getent, "passwd", cat(geteuid())};
   const std::array<char*, 4> argv{words[0].data(), words[1].data(), words[2].data(), nullptr};
   const auto callers = std::signal(SIGCHLD, SIG_DFL); // if it is ignored, there is no status
   pid_t pid = 0;
   int status = -1;
-  const int problem = posix_spawn(&pid, argv[0], &actions, nullptr, argv.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (problem == 0) {
+  if (posix_spawn(&pid, argv[0], &actions, nullptr, argv.data(), environ) == 0) {
     waitpid(pid, &status, 0);
   }
+  posix_spawn_file_actions_destroy(&actions);
   std::signal(SIGCHLD, callers);
-  if (status == W_EXITCODE(k_no_entry, 0)) {
-    return std::nullopt;
-  }
-  std::string line = status == 0 ? receive_message(ours.get()).value_or("") : "";
-  if (auto account = own_entry_in({fmemopen(line.data(), line.size(), "r"), fclose})) {
-    return account;
-  }
-  throw cannot_look_up(cat("this dlock can ask ", quote(databases), " only through ", words[0],
-                           ", which ", problem != 0 ? "is missing" : "failed",
-                           "; install that, or the .deb"));
+  return {status, receive_message(ours.get()).value_or("")};
 }
 
-std::optional<Account> look_up() {
-  if (!k_is_self_contained) {
-    return ask_c_library();
+// Of the sources, a self-contained build has only the files.
+std::optional<Account> look_up_without_modules() {
+  const NameSources sources = NameSources::of("passwd");
+  const bool has_getent = access(k_getent, X_OK) == 0;
+  auto account = ask_c_library();
+  const bool is_final = sources.is_plain && (sources.are_among({"files"}) ||
+                                             (account && sources.words.front() == "files"));
+  // A preloaded library may give the user a name, as on OpenShift.
+  if (is_final && !(has_getent && environment_variable("LD_PRELOAD"))) {
+    return account;
   }
-  // Of the databases, a self-contained build has only the files.
-  const Strings databases = user_databases();
-  const auto files = std::ranges::count(databases, "files");
-  const auto account = ask_c_library();
-  const bool is_final =
-      files == std::ssize(databases) ||
-      (account && (databases.front() == "files" || databases.front() == "compat"));
-  return is_final ? account : ask_getent(join(databases, " "));
+  const std::string names = quote(join(sources.words, " "));
+  if (!has_getent) {
+    throw cannot_look_up(cat("this dlock can ask ", names, " only through ", k_getent,
+                             "; install that, or the .deb"));
+  }
+  auto [status, line] = run_getent();
+  account =
+      status == 0 ? own_entry_in({fmemopen(line.data(), line.size(), "r"), fclose}) : std::nullopt;
+  // It says the same of a source that is down.
+  constexpr int k_no_entry = 2;
+  if (account ||
+      (status == W_EXITCODE(k_no_entry, 0) && sources.are_among({"files", "compat", "systemd"}))) {
+    return account;
+  }
+  throw cannot_look_up(
+      cat(k_getent, " gives no entry from ", names, ", which may be down; try again"));
 }
 
 } // namespace
 
 const std::optional<Account>& own_account() {
-  static const std::optional<Account> account = look_up();
+  static const std::optional<Account> account =
+      k_is_self_contained ? look_up_without_modules() : ask_c_library();
   return account;
 }
 
@@ -138,3 +125,21 @@ std::string user_label() {
 }
 
 } // namespace dlock::os
+
+#ifdef DLOCK_SELF_CONTAINED
+// The linker sends libpq's calls here. It finds the default role and ~/.postgresql by them.
+extern "C" int __wrap_getpwuid_r(uid_t user, passwd* entry, char* /*room*/, size_t /*size*/,
+                                 passwd** result) try {
+  const auto& account = dlock::os::own_account();
+  *result = account && user == geteuid() ? entry : nullptr;
+  if (*result != nullptr) {
+    *entry = {.pw_name = const_cast<char*>(account->name.c_str()),
+              .pw_uid = user,
+              .pw_dir = const_cast<char*>(account->home.c_str())};
+  }
+  return 0;
+} catch (const std::exception&) {
+  *result = nullptr;
+  return EIO;
+}
+#endif

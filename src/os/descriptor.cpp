@@ -27,7 +27,8 @@ constinit std::optional<rlimit> g_inherited_limit;
 std::vector<int> inheritable_descriptors() {
   auto open = numbered_entries(AT_FDCWD, "/proc/self/fd");
   if (!open) {
-    throw system_error("cannot list /proc/self/fd");
+    throw Error(Fault::internal, cat("cannot list /proc/self/fd (", errno_text(errno), ")",
+                                     errno == ENOENT ? "; mount /proc" : ""));
   }
   std::erase_if(*open, [](int fd) { return fd <= STDERR_FILENO || fcntl(fd, F_GETFD) != 0; });
   return std::move(*open);

@@ -4,7 +4,6 @@
 #include "base/text.hpp"
 
 #include <dlfcn.h>
-#include <nss.h>
 #include <openssl/crypto.h>
 
 namespace dlock::os {
@@ -24,13 +23,6 @@ void* Library::address_of(const char* name) const {
   return address;
 }
 
-void confine_name_service() {
-  if constexpr (k_is_self_contained) {
-    __nss_configure_lookup("hosts", "files dns");
-    __nss_configure_lookup("passwd", "files");
-  }
-}
-
 void confine_openssl() {
   if constexpr (k_is_self_contained) {
     OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
@@ -38,3 +30,10 @@ void confine_openssl() {
 }
 
 } // namespace dlock::os
+
+#ifdef DLOCK_SELF_CONTAINED
+// The linker sends the libraries' calls here. An OpenSSL engine of the host's would crash us.
+extern "C" void* __wrap_dlopen(const char* /*file*/, int /*mode*/) {
+  return nullptr;
+}
+#endif

@@ -30,9 +30,8 @@ private:
   void* m_handle;
 };
 
-// Keeps the libraries of a self-contained build from loading the host's modules, which were made
-// for other versions of them. Call the first at the start, and the second before any TLS.
-void confine_name_service();
+// Keeps the OpenSSL of a self-contained build from the host's configuration, which may ask for
+// modules. Call it before any TLS.
 void confine_openssl();
 
 } // namespace dlock::os

@@ -1,9 +1,11 @@
 #include "supervise/command_job.hpp"
 
 #include "os/command.hpp"
+#include "os/files.hpp"
 #include "os/host.hpp"
 #include "supervise/watch_loop.hpp"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -153,13 +155,27 @@ private:
   bool m_lingers = false;
 };
 
-std::string explain_exec_error(const std::string& program, int problem, bool exists) {
-  const bool is_path = program.find('/') != std::string::npos;
+// Of a file that exists, although running it says otherwise.
+std::string missing_interpreter(std::string_view start) {
+  if (start.starts_with("\177ELF")) {
+    return "its dynamic loader is missing; link it statically, or use an image with its C library";
+  }
+  const std::string_view line =
+      start.starts_with("#!") ? cut(start.substr(2), "\n").before : "/bin/sh";
+  return line.ends_with('\r')
+             ? "its interpreter is missing, since the #! line ends in CR LF; save it with LF"
+             : cat("its interpreter, ", quote(cut(trim(line), " ").before),
+                   ", is missing; install that, or mend the #! line");
+}
+
+std::string explain_exec_error(const std::string& program, int problem, const std::string& path) {
+  constexpr size_t k_longest_line = 256;
   std::string reason = errno_text(problem);
-  if (problem == ENOENT && !is_path) {
+  if (problem == ENOENT && path.empty()) {
     reason = "not found in PATH; give its full path, or use -c for shell text";
-  } else if (problem == ENOENT && exists) {
-    reason = "its interpreter is missing; check the #! line, and that it does not end in CR LF";
+  } else if (const auto start =
+                 problem == ENOENT ? os::read_file(AT_FDCWD, path, k_longest_line) : std::nullopt) {
+    reason = missing_interpreter(*start);
   } else if (problem == EACCES) {
     reason += "; it must be a file with execute permission";
   }
@@ -183,13 +199,13 @@ RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) 
   }
   const std::string& program = (falls_back ? plan.fallback : plan.command).front();
   // Now, because the guardian leaves the working directory once the job is under way.
-  const bool exists = program.find('/') != std::string::npos && access(program.c_str(), F_OK) == 0;
+  const std::string path = program.find('/') != std::string::npos ? os::absolute_path(program) : "";
   WatchLoop loop(plan, front, session, tree);
   const RunResult acquired = session.result(Outcome::acquired);
   job.start(falls_back, falls_back ? Strings() : job_variables(plan, acquired), acquired.member);
   RunResult result = loop.run(job);
   if (result.exec_error != 0) {
-    result.message = explain_exec_error(program, result.exec_error, exists);
+    result.message = explain_exec_error(program, result.exec_error, path);
   } else if (falls_back && is_finished(result.outcome)) {
     result.outcome = Outcome::fallback;
   }

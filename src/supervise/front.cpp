@@ -197,7 +197,7 @@ void require_means_to_stop(size_t locks) {
 }
 
 RunResult run_command(Plan& plan) {
-  const bool takes_namespace = getpid() == 1 && !os::has_proc();
+  const bool takes_namespace = NamespaceTree::is_needed_and_safe();
   (takes_namespace ? require_descriptors : require_means_to_stop)(plan.claims.size());
   const os::InheritedSignals inherited;
   if (getpid() == 1 && plan.rules.leftovers != Leftovers::wait) {

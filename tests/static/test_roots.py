@@ -15,7 +15,7 @@ from support.namespace import CONTAINER, INIT
 from support.postgres import Postgres
 from support.redis import Redis
 from support.root import ARBITRARY_USER, Root
-from support.server import Server, free_port, open_folder
+from support.server import NOBODY, Server, free_port, open_folder
 from support.waiting import until
 
 MAIN = ["--name", "job:<1>", "--strategy", "fail-fast", "--"]
@@ -108,6 +108,19 @@ def test_what_is_missing_is_named_before_the_lock_is_taken(dlock, redis):
     root("-njob", "-u", "local:", *BRIEF_JOB).fails(69, "no home")
     root("-njob", "-u", "local:/locks", *BRIEF_JOB).fails(69, "Read-only")
     assert not redis("KEYS", "*")
+    root("-njob", "-u", "postgres://127.0.0.1:1/d", "--connect-timeout=50ms", *BRIEF_JOB).fails(
+        69, "ROLE@"
+    )
+    assert (
+        "no /proc"
+        in dlock.spawn(*CONTAINER, "sh", "-c", "mount -n -t tmpfs none /proc; dlock doctor; :")
+        .finish()
+        .out
+    )
+    root.write("script", "#!/bin/bash -e\n", 0o755)
+    root.copy(Path("/bin/true"), "true")
+    root("-njob", "/script").fails(127, "'/bin/bash', is missing")
+    root("-njob", "/true").fails(127, "dynamic loader")
     root("-n<@|hash>", "--schedule=@daily", *BRIEF_JOB).succeeds()
 
 
@@ -124,6 +137,7 @@ def test_a_name_is_the_same_node_without_locales(client, fresh_url):
         ("/etc/ssl/cert.pem", ""),
         ("/etc/pki/tls/certs/ca-bundle.crt", ""),
         ("/etc/ssl/certs/HASH.0", ""),
+        ("/etc/pki/tls/certs/HASH.0", ""),
         ("/own.pem", "SSL_CERT_FILE"),
         ("/own/HASH.0", "SSL_CERT_DIR"),
     ],
@@ -137,6 +151,7 @@ def test_the_trust_store_is_found(dlock, secure, place, variable):
     # One that would have another OpenSSL's module loaded.
     config = "openssl_conf = a\n[a]\nproviders = b\n[b]\nfips = c\n[c]\nactivate = 1\n"
     root.write("usr/lib/ssl/openssl.cnf", config)
+    root.write("etc/ssl/certs/ca-certificates.crt", "")
     root(*words).fails(77, "not trusted")
     root.copy(authority.certificate, place)
     root(*words, **({variable: value} if variable else {})).succeeds()
@@ -174,37 +189,80 @@ def test_names_are_resolved_as_in_a_pod(dlock, own, postgres_server, zookeeper_s
     for url in (dlock.url, postgres_server.fresh_url(), zookeeper_server.fresh_url()):
         for host in ("store.team", "listed"):
             root("-njob", "-u", url.replace("127.0.0.1", host), *BRIEF_JOB).succeeds()
+    root.write("etc/hosts", "127.0.0.2 store.team\n")
+    root.write("etc/nsswitch.conf", "hosts: dns files\n")
+    root("-njob", "-u", dlock.url.replace("127.0.0.1", "store.team"), *BRIEF_JOB).succeeds()
     absent = ["-u", "redis://absent", "--connect-timeout=300ms"]
     root("-njob", *absent, *BRIEF_JOB).fails(69, "absent")
 
 
-@pytest.mark.parametrize("order", ["files extrausers", "extrausers files", "files"])
-@pytest.mark.parametrize("user", [1, 4711, 4712])
-def test_both_builds_take_a_user_for_the_same(dlock, order, user):
-    """The extra users stand for LDAP's: only a module of the host's C library knows them."""
-    homes = [dlock.write(f"{name}/file", "").parent for name in ("shadowing", "remote")]
-    entries = zip((1, 4711), homes)
-    lines = [f"{home.name}:x:{uid}:{uid}::{home}:/bin/sh\n" for uid, home in entries]
-    dlock.write("extra/passwd", "".join(lines))
-    dlock.write("nsswitch.conf", f"passwd:\t{order} # of users\n")
-    default = shutil.copy(build.DEFAULT_DLOCK, dlock.folder / "default")
-    for home, uid in zip(homes, (1, 4711)):
-        os.chown(home, uid, uid)
+class Users:
+    """The extra ones stand for LDAP's: only a module of the host's C library knows them."""
 
-    def ask(program, *words, hides=""):
+    def __init__(self, dlock, order):
+        self.dlock, self.default = dlock, shutil.copy(build.DEFAULT_DLOCK, dlock.folder / "default")
+        lines = ""
+        for name, uid in (("shadowing", NOBODY), ("remote", 4711)):
+            home = dlock.write(f"{name}/file", "").parent
+            os.chown(home, uid, uid)
+            lines += f"{name}:x:{uid}:{uid}::{home}:/bin/sh\n"
+        self.file = dlock.write("extra/passwd", lines)
+        dlock.write("nsswitch.conf", f"# passwd: none\npasswd{order}\n")
+
+    def ask(self, user, program, *words, hides=""):
         script = "mount -n --bind nsswitch.conf /etc/nsswitch.conf\n"
         script += f"mount -n --bind extra /var/lib/extrausers\n{hides}\n"
         script += f'exec setpriv --reuid={user} --regid={user} --clear-groups "$@"'
-        return dlock.spawn("unshare", "-m", "sh", "-ec", script, "sh", program, *words).finish()
+        unshare = ["unshare", "-m", "sh", "-ec", script, "sh"]
+        return self.dlock.spawn(*unshare, program, *words).finish()
 
-    key = ["-n<user>", "--dry-run"]
-    assert ask(dlock.path, *key).succeeds() == ask(default, *key).succeeds()
-    is_remote = user == 4711 and "extrausers" in order
-    assert ("lock:remote" in ask(dlock.path, *key).out) == is_remote
-    if is_remote:
-        assert ask(default, "-ulocal:", "-njob", "--min-hold=1h", "true").status == 0
-        ask(dlock.path, "-ulocal:", "-njob", "-w0", "true").fails(75, "minimum hold")
-        hides = "mount -n -t tmpfs none /mnt; cp /usr/bin/setpriv /mnt; PATH=/mnt:$PATH\n"
-        hides += "mount -n -t tmpfs none /usr/bin"
-        for words in (key, ["-ulocal:", "-njob", "true"]):
-            ask(dlock.path, *words, hides=hides).fails(69, "cannot look up user", "getent")
+
+@pytest.mark.parametrize(
+    "order, user, name",
+    [
+        (":\tfiles", 4711, "4711"),
+        (": files systemd", 4711, "4711"),
+        (": files extrausers", NOBODY, "nobody"),
+        (": files extrausers", 4711, "remote"),
+        (": extrausers files", NOBODY, "shadowing"),
+        (": files [NOTFOUND=continue]extrausers", 4711, "remote"),
+        (": files [SUCCESS=continue] extrausers", NOBODY, "shadowing"),
+        (": files\npasswd: extrausers files", NOBODY, "shadowing"),
+        (" extrausers files", 4711, "remote"),
+    ],
+)
+def test_both_builds_take_a_user_for_the_same(dlock, order, user, name):
+    users = Users(dlock, order)
+    for program in (dlock.path, users.default):
+        assert f" lock:{name}\n" in users.ask(user, program, "-n<user>", "--dry-run").succeeds()
+
+
+def test_a_user_who_cannot_be_looked_up_gets_no_other_key_or_folder(dlock):
+    users = Users(dlock, ": files extrausers")
+    users.ask(4711, users.default, "-ulocal:", "-njob", "--min-hold=1h", "true").succeeds()
+    users.ask(4711, dlock.path, "-ulocal:", "-njob", "-w0", "true").fails(75, "minimum hold")
+    no_getent = "mount -n --bind /dev/null /usr/bin/getent"
+    for hides, mode in ((no_getent, 0o644), ("", 0o600)):
+        users.file.chmod(mode)
+        for words in (["-n<user>", "true"], ["-ulocal:", "-njob", "true"]):
+            users.ask(4711, dlock.path, *words, hides=hides).fails(69, "cannot look up user")
+
+
+def test_postgres_finds_the_role_and_the_home_of_a_remote_user(dlock, secure):
+    users, url = Users(dlock, ": files extrausers"), secure[1]["postgres"]
+    stranger = Authority(dlock.folder).certificate
+    dlock.write("remote/.postgresql/root.crt", stranger.read_bytes())
+    for program in (dlock.path, users.default):
+        words = [program, "status", "job", "-u", url + "?sslmode=require"]
+        users.ask(4711, *words, hides="unset HOME").fails(77, "certificate verify failed")
+
+
+def test_no_engine_of_the_hosts_is_loaded(dlock, secure):
+    authority, urls = secure
+    url = f"{urls['postgres']}?sslmode=require&sslcert={authority.certificate}&sslkey=afalg:k"
+    dlock.attempt("-u", url).fails(69, "engine")
+
+
+def test_pid_1_without_proc_does_not_take_an_older_process_for_its_job(dlock):
+    script = "mount -n -t tmpfs none /proc; sleep 600 & exec dlock -n job echo ran"
+    dlock.spawn(*CONTAINER, "sh", "-ec", script).finish().fails(125, "/proc")

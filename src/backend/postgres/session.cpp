@@ -248,7 +248,11 @@ int Session::announced_pid() const {
 
 Error Session::failure(Fault fault, std::string_view cause) const {
   std::string_view cure = "dlock-stores(7) says what dlock needs";
-  if (fault == Fault::denied) {
+  if (cut(cause, "local user").after) {
+    cure = "name the role, as in postgres://ROLE@HOST/DATABASE";
+  } else if (cut(cause, "root certificate").after) {
+    cure = "give the authority with --tls-ca";
+  } else if (fault == Fault::denied) {
     cure = "check the role, its password and its rights: see dlock-stores(7)";
   } else if (fault == Fault::not_ready) {
     cure = "see to its limit on connections, or give a run that can be late --wait";

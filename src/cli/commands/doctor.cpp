@@ -7,6 +7,7 @@
 #include "lock/lock_set.hpp"
 #include "net/url.hpp"
 #include "os/host.hpp"
+#include "os/process.hpp"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -168,6 +169,11 @@ Exit execute_doctor(const Settings& settings) {
       std::ranges::move(store.backend->diagnose(trial, store.deadline()),
                         std::back_inserter(findings));
     });
+  }
+  if (!os::has_proc() && getpid() != 1) {
+    findings.push_back({Level::problem, "jobs",
+                        "there is no /proc, so none could be stopped, and none starts",
+                        "mount it"});
   }
   check_settings(findings, settings, store);
   print(settings.flag("json") ? as_json(findings) : as_text(findings));

@@ -1,5 +1,6 @@
 #include "cli/options/settings.hpp"
 #include "cli/output/print.hpp"
+#include "os/process.hpp"
 
 #include <filesystem>
 
@@ -35,6 +36,7 @@ constexpr std::string_view k_function = R"sh(locked() (
 
 Exit execute_shell_init(const Settings& settings) {
   choose(k_shells, settings.operands().front());
+  os::require_proc();
   // The full path, so that the function works under cron's PATH too.
   const std::string program = shell_word(std::filesystem::read_symlink("/proc/self/exe").string());
   print(replace_all(k_function, "@DLOCK@", program));

@@ -5,6 +5,7 @@
 
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 
 namespace dlock {
@@ -15,6 +16,10 @@ namespace {
 constexpr pid_t k_all_others = -1;
 
 } // namespace
+
+bool NamespaceTree::is_needed_and_safe() {
+  return getpid() == 1 && !os::has_proc() && ::kill(k_all_others, 0) != 0 && errno == ESRCH;
+}
 
 NamespaceTree::NamespaceTree() {
   if (getpid() != 1) {

@@ -8,6 +8,9 @@ namespace dlock {
 // could outlive it. The job is gone once there is no child left.
 class NamespaceTree final : public ProcessTree {
 public:
+  // Not beside other processes, which could not be told from the job.
+  static bool is_needed_and_safe();
+
   // Throws unless this process is PID 1.
   NamespaceTree();
 
