@@ -2,8 +2,9 @@
 
 #include "backend/redis/keys.hpp"
 #include "lock/shared_rules.hpp"
-#include "lock_script.hpp"
+#include "lock_scripts.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace dlock::redis {
@@ -59,14 +60,14 @@ TickMark read_tick_mark(const Reply& mark) {
 } // namespace
 
 Request::Request(std::string_view operation, const std::string& key, const std::string& owner)
-    : m_key(key) {
+    : m_operation(operation), m_key(key) {
   const Keys keys(key);
   constexpr size_t k_most_words = 64;
   Strings names = keys.all(owner);
   m_words.reserve(k_most_words);
   m_words.push_back(cat(names.size()));
   std::ranges::move(names, std::back_inserter(m_words));
-  with("op", std::string(operation)).with("tag", keys.tag()).with("owner", owner);
+  with("op", m_operation).with("tag", keys.tag()).with("owner", owner);
 }
 
 Request::Request(std::string_view operation, const Claim& claim)
@@ -147,7 +148,11 @@ Request& Request::declare(const Reply& names) {
 }
 
 Command Request::command(bool cached) const {
-  Command words{cached ? "EVALSHA" : "EVAL", cached ? k_script_sha1 : k_script};
+  const auto* script = std::ranges::find(k_scripts, m_operation, &LockScript::operation);
+  if (script == std::end(k_scripts)) {
+    throw Error(Fault::internal, cat("there is no script for ", m_operation));
+  }
+  Command words{cached ? "EVALSHA" : "EVAL", cached ? script->sha1 : script->text};
   words.insert(words.end(), m_words.begin(), m_words.end());
   return words;
 }

@@ -7,7 +7,7 @@
 
 namespace dlock::redis {
 
-// One call of the script in lua/.
+// One call of a script from lua/.
 class Request {
 public:
   Request(std::string_view operation, const std::string& key, const std::string& owner = "");
@@ -30,6 +30,7 @@ public:
   Command command(bool cached) const;
 
 private:
+  std::string m_operation;
   std::string m_key;
   Strings m_words;
 };

@@ -1,4 +1,5 @@
--- The files of this folder are joined into one script, in the order that embed.cmake gives.
+-- The files of this folder are joined in the order that embed.cmake gives, into a script for each
+-- operation.
 -- ARGV is a list of names and values; the reply has the same form.
 
 -- In the order of Keys::all(). Readers' markers follow.
