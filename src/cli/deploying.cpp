@@ -61,10 +61,9 @@ void read_pool(const Settings& settings, Plan& plan) {
   }
   plan.need = Need::any;
   // A run inside one that has a member re-enters that.
-  std::ranges::stable_partition(
-      plan.claims, [outer = os::environment_variable("DLOCK_KEY")](const Claim& claim) {
-        return claim.key == outer;
-      });
+  const auto outer = os::environment_variable("DLOCK_KEY");
+  std::stable_partition(plan.claims.begin(), plan.claims.end(),
+                        [&outer](const Claim& claim) { return claim.key == outer; });
 }
 
 } // namespace

@@ -37,6 +37,8 @@ void confine_openssl();
 } // namespace dlock::os
 
 // Declares a member that points to the function or constant NAME, in a struct with a Library
-// `library`. NOLINTNEXTLINE(bugprone-macro-parentheses)
+// `library`.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define DLOCK_IMPORT(NAME)                                                                         \
   decltype(&::NAME) NAME = library.find<decltype(::NAME)>(#NAME, DLOCK_LINKED(NAME))
+// NOLINTEND(bugprone-macro-parentheses)

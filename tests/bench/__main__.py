@@ -15,7 +15,7 @@ SECTIONS = {
     for section in (
         *(targets.wrapping, targets.refusing, targets.memory, targets.round_trips, targets.tls),
         *(targets.contending, targets.queueing, targets.holding, targets.listing, targets.reacting),
-        *(flushing.flushing, names.names),
+        *(targets.burden, flushing.flushing, names.names),
         *(
             breadth.features,
             breadth.scheduling,

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import platform
 import shutil
 import statistics
 import subprocess
@@ -114,6 +115,8 @@ class Harness(Resource):
             "redis-cli script": [script, self.redis.port],
             "etcdctl lock": [shutil.which("etcdctl"), etcd, "lock", "job", "--"],
         }
+        if setlock := shutil.which("go-redis-setlock"):
+            peers["go-redis-setlock"] = [setlock, "--redis", f"127.0.0.1:{self.redis.port}", "set"]
         if consul := shutil.which("consul"):
             address = f"-http-addr=127.0.0.1:{self._started(Consul()).port}"
             peers["consul lock"] = [consul, "lock", address, "-shell=false", "job"]
@@ -143,6 +146,15 @@ class Harness(Resource):
 
     def wrap(self, *options: object) -> Words:
         return [self.dlock.path, "-n", "job", *options, "--"]
+
+    def wrap_static(self, *options: object) -> dict[str, Words]:
+        """The same with the static program, if scripts/release has built one for this machine."""
+        architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
+        built = build.DIST / f"dlock-linux-{architecture}"
+        if not built.exists():
+            return {}
+        copy = shutil.copy(built, self.programs / "dlock-static")
+        return {"dlock, static": [copy, *self.wrap(*options)[1:]]}
 
     def record(self, measure: str, subject: str, value: float, unit: str) -> None:
         self.rows.append(Row(measure, subject, value, unit))

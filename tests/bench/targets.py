@@ -25,7 +25,13 @@ EXCLUSIVE = ["reentrant", "fair", "write", "fenced"]
 def wrapping(bench: Harness) -> None:
     measure = "wrap /bin/true"
     local = bench.wrap("-u", f"local:{bench.dlock.folder}/locks")
-    quick = {"no wrapper": [], "flock": bench.flock, "dlock": bench.wrap(), "dlock local:": local}
+    quick: dict[str, Words] = {
+        "no wrapper": [],
+        "flock": bench.flock,
+        "dlock": bench.wrap(),
+        "dlock local:": local,
+    }
+    quick |= bench.wrap_static()
     near = bench.medians(measure, {name: [*words, TRUE] for name, words in quick.items()}, 2000)
     slow = {"dlock, among the peers": bench.wrap(), **bench.peers}
     far = bench.medians(measure, {name: [*words, TRUE] for name, words in slow.items()}, 100)
@@ -47,6 +53,8 @@ def refusing(bench: Harness) -> None:
         "flock -n": [bench.flock[0], "-n", bench.flock[1], TRUE],
         "dlock": [*bench.wrap("--strategy", "fail-fast"), TRUE],
     }
+    for name, words in bench.wrap_static("--strategy", "fail-fast").items():
+        commands[name] = [*words, TRUE]
     times = bench.medians(measure, commands, 2000, fails=True)
     bench.judge(measure, "dlock / flock -n", times["dlock"] / times["flock -n"], "x", at_most=1.5)
     for holder in holders:
@@ -172,6 +180,19 @@ def round_trips(bench: Harness) -> None:
     bench.record(measure, "until the job starts", statistics.median(starts), "ms")
     bench.judge(measure, "round trips before it", statistics.median(starts) // 20, "", at_most=1)
     bench.judge(measure, "round trips in all", statistics.median(totals), "", at_most=2)
+
+
+def burden(bench: Harness) -> None:
+    measure, runs = "what a warm run costs Redis", 1000
+    bench.medians(measure, {"warming up": [*bench.wrap(), TRUE]}, 3)
+    bench.redis("CONFIG", "RESETSTAT")
+    bench.medians(measure, {"the run": [*bench.wrap(), TRUE]}, runs)
+    stats, scripts = bench.redis.info("stats"), bench.redis.info("commandstats")["cmdstat_evalsha"]
+    count = int(stats["total_connections_received"]) - 1
+    microseconds = int(scripts.split(",")[1].removeprefix("usec="))
+    bench.record(measure, "sent", int(stats["total_net_input_bytes"]) / count, "bytes")
+    bench.record(measure, "in scripts", microseconds / count / 1000, "ms")
+    bench.judge(measure, "error replies", int(stats["total_error_replies"]), "", at_most=0)
 
 
 def tls(bench: Harness) -> None:
