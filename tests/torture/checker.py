@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-# ZooKeeper tells its time only by the way, and to the millisecond.
-CLOCK_SLACK_MS = 250
+# Stores tell their time to the millisecond.
+CLOCK_SLACK_MS = 5
 
 
 @dataclass

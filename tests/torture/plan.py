@@ -178,10 +178,11 @@ def _draw_lock(plan: Plan, dice: random.Random) -> None:
 
 def _draw_deploy(plan: Plan, dice: random.Random) -> None:
     if dice.random() < 0.3:
-        plan.keys, plan.is_pool = [DEPLOY, *dice.sample(KEYS, dice.choice([0, 0, 0, 1]))], False
+        others = dice.sample(KEYS, dice.choice([0, 0, 1]) if plan.wait_ms else 0)
+        plan.keys, plan.is_pool = [DEPLOY, *others], False
         plan.kind = dice.choice(["reentrant", "fair", "write"])
         plan.supersede = dice.choice(["", "waiting", "waiting", "running", "running"])
-        if plan.form.subcommand != "acquire":
+        if plan.form.subcommand != "acquire" and not others:
             plan.dedupe_key = dice.choice(["", "A", "A", "B"])
 
 

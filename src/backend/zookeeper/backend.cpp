@@ -30,7 +30,9 @@ public:
   }
 
   Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) override {
-    if (!m_clock || time_since(m_clock->read_at) > k_clock_trust) {
+    // The clock lags by as long as its reply took, which would make a superseding run seem older.
+    const bool needs_fresh_time = detail == Detail::display && !m_is_surveying;
+    if (!m_clock || needs_fresh_time || time_since(m_clock->read_at) > k_clock_trust) {
       touch_clock(deadline);
     }
     // The record first: a hold whose ticket is newer than the listing would be taken for dead.
@@ -134,7 +136,9 @@ public:
   }
 
   void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
+    m_is_surveying = true;
     survey_each(keys({now() + patience}), query, patience, visit);
+    m_is_surveying = false;
   }
 
   size_t sweep(const Judge& is_obsolete, const Deadline& deadline) override {
@@ -311,6 +315,7 @@ private:
   Duration m_wanted_timeout = k_idle_session;
   std::optional<Session> m_session;
   std::optional<Clock> m_clock;
+  bool m_is_surveying = false;
   std::map<std::string, Own> m_own;
 };
 
