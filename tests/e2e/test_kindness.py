@@ -81,6 +81,21 @@ def test_another_programs_url_is_said_to_be_unused(dlock):
     assert "DLOCK_LEASE is not used" in dlock("doctor", env={"DLOCK_LEASE": "1m"}).out
 
 
+@pytest.mark.plain
+def test_trouble_with_the_default_store_does_not_suggest_another(dlock):
+    """In a network of its own, where the default port is free."""
+    script = """
+        busybox ip link set lo up
+        redis-server --save '' >/dev/null & server=$!
+        until dlock status -q job 2>/dev/null; [ $? = 1 ]; do :; done
+        dlock -n job -l 3s -c "
+            redis-cli config set maxclients 1
+            dlock -n other --connect-timeout 100ms -w0 true; kill $server; sleep 600"
+    """
+    result = dlock.spawn("unshare", "-Urn", "sh", "-c", script, env={"DLOCK_URL": None}).finish()
+    assert result.status == 76 and "raise maxclients" in result.err and "--url" not in result.err
+
+
 def test_a_key_pasted_from_a_message_names_its_lock(anywhere):
     anywhere("-n", "job", "--schedule", "@yearly", "true").succeeds()
     holder = anywhere.hold()
