@@ -52,8 +52,8 @@ void Block::borrow_stderr() try {
 
 void Block::finish(const std::optional<RunResult>& stopped) {
   m_tree.unmark_root();
-  // A function's shell hears of it from `release`.
-  if (stopped && !is_function()) {
+  // A function's shell hears of it from `release`, unless it was killed before it could start one.
+  if (stopped && (!is_function() || m_tree.includes_root())) {
     log::error(stopped->message +
                (spares_shell() ? "; the shell itself goes on, without the lock" : ""));
   }

@@ -28,6 +28,8 @@ public:
   // For when the job is over.
   void unmark_root();
 
+  bool includes_root() const { return m_role == Root::member; }
+
   Census kill(Scope scope) override;
   bool adopts_orphans() const override { return false; }
   bool for_each(const os::ProcessVisit& visit) override;
