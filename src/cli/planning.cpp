@@ -162,6 +162,7 @@ Locking::Locking(const Settings& settings, const naming::Job& job)
   };
   plan.fallback = read_fallback(settings, *strategy, job);
   plan.rules = read_rules(settings);
+  plan.claims.front().takes_offers = plan.rules.renews && plan.claims.size() == 1;
 
   ChosenStore store(settings);
   url = without_secrets(store.options.url);

@@ -30,6 +30,7 @@ struct Claim {
   Duration history{};
   bool has_process = true; // if not, nothing but its lease can end the hold
   bool is_one_of_several = false;
+  bool takes_offers = false; // it needs no other lock, and will be renewed
   Supersede supersede = Supersede::no;
   WallTime started; // by the store's clock; it says which of two superseding runs is the newer
   std::optional<Tick> tick; // of a run's claims, only the first has it

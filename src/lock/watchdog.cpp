@@ -34,7 +34,9 @@ Watchdog::Watchdog(Backend& backend, std::vector<Hold> holds, bool renews, Durat
     const Instant fixed_end = renews ? k_never : hold.lease.sent + hold.claim.lease;
     // A store may grant less than a fixed lease at a time.
     const bool has_all = !renews && hold.lease.length >= hold.claim.lease;
-    const Instant renew_at = has_all ? k_never : hold.lease.renew_at();
+    const Instant renew_at = has_all                  ? k_never
+                             : hold.grant.offered_for ? now()
+                                                      : hold.lease.renew_at();
     m_tended.push_back({std::move(hold), fixed_end, renew_at});
   }
   m_thread = std::thread([this] { run(); });
@@ -104,7 +106,8 @@ void Watchdog::await_work() {
     claims.push_back(tended.hold.claim);
     deadline = deadline.no_later_than(tended.renew_at);
   }
-  if (!errands().report || std::ranges::all_of(m_tended, &Tended::is_recorded)) {
+  if (!deadline.passed() &&
+      (!errands().report || std::ranges::all_of(m_tended, &Tended::is_recorded))) {
     m_is_idle = true;
     m_backend.await_threat(claims, deadline);
     m_is_idle = false;

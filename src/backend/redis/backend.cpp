@@ -5,6 +5,7 @@
 #include "backend/redis/keys.hpp"
 #include "backend/redis/listening.hpp"
 #include "backend/redis/listing.hpp"
+#include "backend/redis/offers.hpp"
 #include "backend/redis/sweeping.hpp"
 #include "backend/redis/vetting.hpp"
 
@@ -21,8 +22,8 @@ constexpr Duration k_polling_interval = 50ms;
 constexpr Duration k_longest_read_trust = 30s;
 
 // Orders the requests of one host, across processes.
-int64_t next_serial() {
-  return now().time_since_epoch() / 1us;
+int64_t serial_at(Instant time) {
+  return time.time_since_epoch() / 1us;
 }
 
 Duration trusted_lease(const Claim& claim) {
@@ -37,32 +38,30 @@ public:
 
   Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
     Wait& wait = m_waits[claim.key + claim.owner];
-    const Server* const server = m_router.connected(claim.key);
-    const bool listening = server != nullptr &&
-                           server->channels.contains(Keys(claim.key).private_channel(claim.owner));
-    const Request request = Request("acquire", claim)
-                                .with("serial", next_serial())
-                                .flag("queue", if_busy == IfBusy::queue)
-                                .flag("stand_by", if_busy == IfBusy::stand_by)
-                                .with("twin_zone", wait.twin_zone)
-                                .with("ticket", wait.ticket)
-                                .flag("listening", listening)
-                                .flag("public", wait.is_lookout)
-                                .flag("summoned", wait.summoned)
-                                .flag("again", std::exchange(wait.may_hold, true));
+    if (const auto offer = std::exchange(wait.offer, std::nullopt)) {
+      wait.may_hold = true;
+      m_unconfirmed_token = offer->token;
+      return settled(*offer);
+    }
+    m_unconfirmed_token = 0;
+    wait.sent = now();
     Duration settle{};
-    const Reply reply = m_router.run(request, deadline, [&](Server& granter, const Reply& answer) {
-      if (answer["result"].text == "granted") {
-        settle = vet_grant(m_router, granter, claim, answer, deadline);
-      }
-    });
+    const Reply reply = m_router.run(
+        request_for(claim, if_busy, wait), deadline, [&](Server& server, const Reply& answer) {
+          if (answer["result"].text == "granted") {
+            settle = vet_grant(m_router, server, claim, answer, deadline);
+          } else if (answer["info"]) {
+            server.is_trusted_with_offers = may_trust_offers(server, Info(answer["info"].text));
+          }
+        });
     if (reply["result"].text == "other_zone" && claim.tick &&
         reply["zone_rule"].text != wait.twin_zone &&
         claim.tick->is_same_in(reply["zone_rule"].text)) {
       wait.twin_zone = reply["zone_rule"].text;
       return try_acquire(claim, if_busy, deadline);
     }
-    wait = {.ticket = reply["ticket"].text,
+    wait = {.sent = wait.sent,
+            .ticket = reply["ticket"].text,
             .retry_at = now() + Duration(reply["retry_in"].integer),
             .is_lookout = static_cast<bool>(reply["public"]),
             .may_hold = static_cast<bool>(reply["token"]),
@@ -107,6 +106,7 @@ public:
           }
         });
     HoldStatus status = read_status(claim, reply);
+    m_unconfirmed_token = status.standing == Standing::lost ? m_unconfirmed_token : 0;
     status.valid_for = trusted_lease(claim);
     return status;
   }
@@ -145,7 +145,8 @@ public:
   bool release(const Claim& claim, const ReleaseReport& report, const Deadline& deadline) override {
     m_waits.erase(claim.key + claim.owner);
     const Request request = Request("release", claim)
-                                .with("serial", next_serial())
+                                .with("serial", serial_at(now()))
+                                .with("offer", m_unconfirmed_token)
                                 .with("caller", cat(m_identity, "-", getpid()));
     const Reply reply = store_result(request, claim, report, deadline);
     m_sweeper.enlist(claim.key, reply, deadline);
@@ -195,13 +196,41 @@ public:
 private:
   // What the last attempt said about waiting.
   struct Wait {
+    Instant sent;
     std::string ticket;
     Instant retry_at;
     bool is_lookout = false; // it listens for Java's releases on behalf of its lane
     bool summoned = false;
     bool may_hold = false;
     std::string twin_zone; // the rule of the zone on record, once it is known to give our ticks
+    std::optional<Grant> offer;
   };
+
+  Request request_for(const Claim& claim, IfBusy if_busy, Wait& wait) {
+    const Server* const server = m_router.connected(claim.key);
+    const bool listening = server != nullptr &&
+                           server->channels.contains(Keys(claim.key).private_channel(claim.owner));
+    const bool wants_offer = if_busy == IfBusy::queue && could_take_offer(m_router, claim);
+    const bool trusts_offers = listening && server->is_trusted_with_offers;
+    Request request("acquire", claim);
+    request.with("serial", serial_at(wait.sent))
+        .flag("queue", if_busy == IfBusy::queue)
+        .flag("stand_by", if_busy == IfBusy::stand_by)
+        .with("twin_zone", wait.twin_zone)
+        .with("ticket", wait.ticket)
+        .flag("listening", listening)
+        .flag(trusts_offers ? "takes_offer" : "describe", wants_offer)
+        .flag("public", wait.is_lookout)
+        .flag("summoned", wait.summoned)
+        .flag("again", std::exchange(wait.may_hold, true));
+    return request;
+  }
+
+  // A restart may hide behind a broken connection.
+  Grant settled(Grant grant) {
+    grant.settle = std::max(grant.settle, m_router.take_breakage() ? k_settle : 0ms);
+    return grant;
+  }
 
   // A success that keeps other runs from starting must outlive a failover, as a grant must.
   Reply store_result(Request request, const Claim& claim, const ReleaseReport& report,
@@ -216,14 +245,20 @@ private:
   }
 
   // Those that were summoned, unless something else has happened too.
-  Strings due_after(std::span<const Claim> claims, const Strings& heard) {
+  Strings due_after(std::span<const Claim> claims, const std::vector<Heard>& heard) {
     Strings due;
     int64_t summons = 0;
     for (const Claim& claim : claims) {
       Wait& wait = m_waits[claim.key + claim.owner];
-      const auto count = std::ranges::count(heard, Keys(claim.key).private_channel(claim.owner));
-      summons += count;
-      wait.summoned = count > 0;
+      const std::string own_channel = Keys(claim.key).private_channel(claim.owner);
+      wait.summoned = false;
+      for (const auto& [channel, message] : heard) {
+        if (channel == own_channel) {
+          ++summons;
+          wait.summoned = true;
+          wait.offer = read_offer(message, serial_at(wait.sent), wait.sent);
+        }
+      }
       if (wait.summoned || now() >= wait.retry_at) {
         due.push_back(claim.key);
       }
@@ -234,10 +269,8 @@ private:
   Attempt read_attempt(const Claim& claim, const Reply& reply, Duration settle) {
     const std::string& result = reply["result"].text;
     if (const auto token = reply["token"].number(); token && result == "granted") {
-      // A restart may hide behind a broken connection.
-      return Grant{*token, reply["slot"].number(), trusted_lease(claim),
-                   std::max({settle, m_router.take_breakage() ? k_settle : 0ms,
-                             Duration(reply["settle"].integer)})};
+      return settled({*token, reply["slot"].number(), trusted_lease(claim),
+                      std::max(settle, Duration(reply["settle"].integer))});
     }
     if (result == "busy") {
       const StoreTime time(Duration(reply["now"].integer));
@@ -285,7 +318,8 @@ private:
   Router m_router;
   Sweeper m_sweeper{m_router};
   Duration m_timeout;
-  int64_t m_identity = next_serial();
+  int64_t m_identity = serial_at(now());
+  int64_t m_unconfirmed_token = 0; // of an offer that was taken
   std::map<std::string, Wait> m_waits;
   Instant m_next_look;
 };

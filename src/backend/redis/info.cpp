@@ -34,6 +34,12 @@ std::optional<size_t> Info::replicas_online() const {
   return static_cast<size_t>(std::max<int64_t>(*connected - loading, 0));
 }
 
+// Uptime is a difference of whole seconds, so 2 can mean barely more than 1.
+std::optional<bool> Info::is_young() const {
+  const auto uptime = number("uptime_in_seconds");
+  return uptime ? std::optional(*uptime <= 2) : std::nullopt;
+}
+
 std::string Info::why_unordered() const {
   if ((*this)["role"] == "active-replica") {
     return "it is an active replica, and its peers would grant the same lock; use a server with "

@@ -25,6 +25,9 @@ public:
   std::vector<Replica> replicas() const;
   std::optional<size_t> replicas_online() const;
 
+  // Whether it may have restarted within the time that a holder needs to stop.
+  std::optional<bool> is_young() const;
+
   // Why the server may let two scripts overlap, with the cure; empty if nothing says that it does.
   std::string why_unordered() const;
 

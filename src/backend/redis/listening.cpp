@@ -93,7 +93,7 @@ bool track_keys(Router& router, Server& server, const Deadline& deadline) {
   return true;
 }
 
-Strings await_messages(const std::vector<Server*>& servers, const Deadline& deadline) {
+std::vector<Heard> await_messages(const std::vector<Server*>& servers, const Deadline& deadline) {
   std::vector<pollfd> watched;
   for (const Server* server : servers) {
     // Nothing is due on a command connection, so any event there is its end.
@@ -101,13 +101,13 @@ Strings await_messages(const std::vector<Server*>& servers, const Deadline& dead
     watched.push_back({server->listener ? server->listener->fd() : -1, POLLIN, 0});
   }
   os::wait_for_any(watched, deadline);
-  Strings heard;
+  std::vector<Heard> heard;
   for (size_t i = 0; i < servers.size(); ++i) {
     Server& server = *servers[i];
     try {
       for (const Reply& message : watched[2 * i + 1].revents != 0 ? server.listener->take_messages()
                                                                   : std::vector<Reply>()) {
-        heard.push_back(message.at(1).text);
+        heard.push_back({message.at(1).text, message.at(2).text});
       }
     } catch (const Error&) {
       stop_listening(server);

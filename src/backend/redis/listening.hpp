@@ -12,7 +12,12 @@ bool subscribe(Router& router, Server& server, const Strings& channels, const De
 // Has the server report changes to the keys that scripts read. Returns whether that is new.
 bool track_keys(Router& router, Server& server, const Deadline& deadline);
 
-// Waits for a message on any of the servers. Returns the channels that were heard.
-Strings await_messages(const std::vector<Server*>& servers, const Deadline& deadline);
+struct Heard {
+  std::string channel;
+  std::string message;
+};
+
+// Waits for a message on any of the servers.
+std::vector<Heard> await_messages(const std::vector<Server*>& servers, const Deadline& deadline);
 
 } // namespace dlock::redis

@@ -14,6 +14,7 @@ struct Server {
   bool takes_hashes = true;
   std::optional<bool> in_cluster;
   size_t most_replicas = 0;
+  bool is_trusted_with_offers = false;
   Instant connected_at = now();
   Reply hello; // asked for only where INFO is not to be had in scripts
   std::set<std::string, std::less<>> refused; // commands that it does not offer

@@ -52,9 +52,8 @@ Duration vet_grant(Router& router, Server& server, const Claim& claim, const Rep
   if (claim.relies_on_marks()) {
     vet_marks(router, server, info, "");
   }
-  // Uptime is a difference of whole seconds, so 2 can mean barely more than 1.
-  if (const auto uptime = info.number("uptime_in_seconds")) {
-    return *uptime <= 2 ? k_settle : 0ms;
+  if (const auto is_young = info.is_young()) {
+    return *is_young ? k_settle : 0ms;
   }
   return std::max(time_until(server.connected_at + k_settle), 0ms);
 }

@@ -1,5 +1,5 @@
-local function describe_granter()
-  return describe_server({}, { 'server', has_marks and 'memory', has_marks and not never_evicts() and 'stats' })
+local function describe_granter(reply)
+  return describe_server(reply, { 'server', has_marks and 'memory', has_marks and not never_evicts() and 'stats' })
 end
 
 local function granted(reply, hold)
@@ -64,66 +64,6 @@ local function admits(kind, parent, ticket)
   return parent ~= nil or not has_waiter_before(key.exclusive_lane, ticket)
 end
 
-local function lowest_free_slot(holds)
-  local taken, slot = {}, 0
-  for _, hold in ipairs(holds) do
-    taken[hold.slot or -1] = true
-  end
-  while taken[slot] do
-    slot = slot + 1
-  end
-  return slot
-end
-
--- Tokens follow the clock, so they keep rising when the last one is lost.
-local function next_token()
-  local last = tonumber(call('hget', key.state, 'token')) or 0
-  if request.fenced then
-    local counter = tonumber(call('get', key.counter) or 0)
-    if not counter or counter >= 2 ^ 53 - 1 then
-      refuse('has a fencing counter that is not a number below 2^53; delete ' .. key.counter)
-    end
-    last = math.max(last, counter)
-  end
-  return whole(math.max(last + 1, now_us))
-end
-
--- Also for a repeat, since the job has not started yet.
-local function begin_hold(hold)
-  hold.since, hold.kept_until = now, now + amount('min_hold')
-  extend_hold(hold)
-  if request.min_hold then
-    keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)
-  end
-end
-
-local function take(kind, parent)
-  local hold = new_hold()
-  hold.yields = not parent and not request.unguarded and request.displace or nil
-  forget_dedupe_key()
-  if parent and parent.layout ~= 'shared' then
-    -- The same token, so that the job around this one can go on using its own.
-    hold.layout, hold.field = parent.layout, parent.field
-    hold.token, hold.slot = parent.token, parent.slot
-  else
-    hold.token = next_token()
-    call('hset', key.state, 'token', hold.token)
-    keep_until(key.state, now + math.max(amount('lease'), hold.history))
-    if request.fenced then
-      call('set', key.counter, hold.token)
-    end
-    local others = (kind == 'none' or request.permits) and drop_broken_holds()
-    hold.slot = request.permits and lowest_free_slot(others)
-    if request.permits and kind == 'none' then
-      create_semaphore(amount('permits'))
-    end
-    layouts[hold.layout].add(hold.field)
-  end
-  begin_hold(hold)
-  count(hold.history, { acquired = 1 })
-  return hold
-end
-
 local function time_to_expiry(kind, holder)
   if holder then
     return holder.expires - now
@@ -166,7 +106,7 @@ local function busy(kind, sibling, freeze, waiter, mark)
   end
   reply.public = reply.place == 1 and #holders > 0 and not holders[#holders].since
   reply.mode = server_mode()
-  return reply
+  return request.describe and describe_granter(reply) or reply
 end
 
 local function is_repeat()
@@ -185,7 +125,7 @@ local function skip_repeat(waiter, mark)
 end
 
 local function grant(kind, parent, waiter, mark)
-  local reply = describe_granter()
+  local reply = describe_granter({})
   local hold = take(kind, parent)
   start_tick(mark)
   -- A waiter that no release of ours woke was the lookout, and hands that task on.
@@ -250,8 +190,9 @@ function operations.acquire()
   end
   local hold = kind ~= 'none' and own_hold()
   if is_running(hold) then
-    local reply = describe_granter()
+    local reply = describe_granter({})
     hold.token = hold.token or call('hget', key.state, 'token') or next_token()
+    confirm_offer(hold)
     begin_hold(hold)
     return granted(reply, hold)
   end

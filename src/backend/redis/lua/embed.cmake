@@ -37,7 +37,7 @@ function(dlock_reachable_lua result operation rest)
     # A mention that is no use only keeps a function too many.
     string(FIND "${kept}" "${name}(" called)
     string(FIND "${kept}" " ${name}\n" assigned)
-    string(FIND "${kept}" "(${name})" passed)
+    string(FIND "${kept}" "(${name}" passed)
     if(name STREQUAL operations.${operation} OR NOT "${called}${assigned}${passed}" STREQUAL -1-1-1)
       string(PREPEND kept "${block}")
     endif()
@@ -46,8 +46,8 @@ function(dlock_reachable_lua result operation rest)
 endfunction()
 
 dlock_read_lua(prelude prelude main)
-dlock_read_lua(rules frozen layouts history marks ticks holds holders queue inspect server renew release
-               fair supersede acquire revoke freeze)
+dlock_read_lua(rules frozen layouts history marks ticks holds holders queue granting offers inspect server
+               renew release fair supersede acquire revoke freeze)
 # In a function of their own, from which the prelude's names are quicker to reach.
 set(whole "${prelude}\ndo (function()${rules}\n end)() end\nreturn run()")
 

@@ -37,13 +37,21 @@ local function remember_run(hold, outcome, ended, status, waited)
   count(hold.history, increments)
 end
 
--- Takes back what another has written down as lost, if the caller's grant never had a job.
-local function forget_lost_run()
+-- The caller's, if another has written it down.
+local function find_lost_run()
   for _, text in ipairs(call('lrange', key.history, 0, -1)) do
     local run = string.find(text, request.owner, 1, true) and cjson.decode(text)
     if run and run.owner == request.owner then
-      call('lrem', key.history, 1, text)
-      count(amount('history'), { acquired = -1, finished = -1, lost = -1, held = -run.held })
+      return run, text
     end
+  end
+end
+
+-- For a grant that never had a job.
+local function forget_lost_run()
+  local run, text = find_lost_run()
+  if run then
+    call('lrem', key.history, 1, text)
+    count(amount('history'), { acquired = -1, finished = -1, lost = -1, held = -run.held })
   end
 end

@@ -47,7 +47,7 @@ local function new_hold()
   return caller({
     layout = request.access, field = request.type == 'write' and request.owner .. ':write' or request.owner,
     ancestors = request.ancestors, history = amount('history'), unguarded = request.unguarded,
-    several = request.several, tick = tonumber(request.tick),
+    several = request.several, offered = request.offered, tick = tonumber(request.tick),
     since = now, expires = now + 1, kept_until = now + amount('min_hold'),
   })
 end

@@ -7,6 +7,8 @@ local function has_field(field)
   return try('hexists', key.lock, field) == 1
 end
 
+local is_freed_unheard
+
 -- Java's reentrant and read/write locks listen on different channels. 0 wakes one waiter, even one
 -- that is not yet asleep; 1 wakes all those that are.
 local function delete_lock(for_readers)
@@ -15,8 +17,10 @@ local function delete_lock(for_readers)
   if freeze then
     return bar_lock(freeze)
   end
-  publish('redisson_lock__channel:' .. request.tag, 0)
-  if publish('redisson_rwlock:' .. request.tag, for_readers and 1 or 0) and for_readers then
+  local is_heard = publish('redisson_lock__channel:' .. request.tag, 0)
+  if not publish('redisson_rwlock:' .. request.tag, for_readers and 1 or 0) then
+    is_freed_unheard = not is_heard
+  elseif for_readers then
     publish('redisson_rwlock:' .. request.tag, 0)
   end
 end

@@ -17,8 +17,8 @@ local function leave_fair_queue(owner)
   call('lrem', key.fair_queue, 1, owner)
 end
 
-local function drop_waiter(owner)
-  local waiter = load_record(key.waiters, owner)
+local function drop_waiter(owner, waiter)
+  waiter = waiter or load_record(key.waiters, owner)
   call('hdel', key.waiters, owner)
   for _, lane in ipairs(waiter and { waiter.lane } or { 'exclusive', 'shared', 'nested' }) do
     call('zrem', key[lane .. '_lane'], owner)
@@ -30,8 +30,8 @@ end
 
 -- Wakes a waiter, or drops it and returns false if it is dead. One that was killed has lost its
 -- subscription long before its heartbeat runs out.
-local function summon(owner)
-  local waiter = live_waiter(owner)
+local function summon(owner, waiter)
+  waiter = waiter or live_waiter(owner)
   if waiter and (try('publish', private_channel(owner), 0) ~= 0 or not waiter.listening) then
     return true
   end
@@ -77,26 +77,31 @@ local function wake_lane(lane, most, before)
 end
 
 -- Wakes whoever is next: one writer, or the readers ahead of it, or a waiter for each free permit.
+-- Returns the writer, if that is who it was.
 local function wake_next()
+  local woken
   if call('exists', key.waiters) == 1 then
     wake_lane(key.nested_lane, math.huge)
     local _, _, sharer = first_waiter(key.shared_lane)
     local most = sharer and sharer.permits and math.max(free_permits() or sharer.permits, 1)
     repeat
-      local writer, ticket = first_waiter(key.exclusive_lane)
+      local writer, ticket, waiter = first_waiter(key.exclusive_lane)
       local woke_sharers = sharer and wake_lane(key.shared_lane, most or math.huge, ticket) > 0
-    until woke_sharers or not writer or summon(writer)
+      woken = not woke_sharers and writer and summon(writer, waiter) and waiter
+    until woke_sharers or not writer or woken
   end
   -- The first Java waiter is woken even behind ours, which may be dead: it has no timer but the
   -- lease that it last saw.
   for _, owner in ipairs(call('lrange', key.fair_queue, 0, 7)) do
     if not is_ours(owner) then
-      return publish(private_channel(owner), 0)
+      publish(private_channel(owner), 0)
+      break
     elseif not live_waiter(owner) then
       drop_waiter(owner)
       leave_fair_queue(owner)
     end
   end
+  return woken
 end
 
 -- Joins the lane, or stays in it. Returns the place from 1, the ticket, and when to come again.
@@ -112,6 +117,7 @@ local function stay_queued(lane, previous)
   call('hset', key.waiters, request.owner, cjson.encode(caller({
     lane = lane, ticket = ticket, permits = tonumber(request.permits), listening = request.listening,
     since = math.floor(ticket / 1000), expires = now + heartbeat + k_heartbeat_slack,
+    terms = request.takes_offer and { serial = request.serial, asked = now, lease = amount('lease'), fenced = request.fenced },
   })))
   call('pexpire', name, k_queue_lifetime)
   call('pexpire', key.waiters, k_queue_lifetime)
@@ -122,7 +128,7 @@ end
 local function leave_queue(waiter)
   local was_first = waiter and call('zrank', key[waiter.lane .. '_lane'], request.owner) == 0
   if waiter or request.ticket then
-    drop_waiter(request.owner)
+    drop_waiter(request.owner, waiter)
   end
   return was_first
 end

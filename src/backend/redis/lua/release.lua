@@ -31,6 +31,7 @@ function operations.record()
   require_primary()
   local hold = own_hold()
   if is_running(hold) and not hold.revoked then
+    confirm_offer(hold)
     take_result(hold, true)
     hold.recorded, hold.note = true, request.leftovers
     save_hold(hold)
@@ -44,6 +45,7 @@ local function end_hold(hold)
     count(hold.history, { acquired = -1 })
     finish_tick('cancelled')
   elseif not request.recorded then
+    confirm_offer(hold)
     take_result(hold, held)
   end
   if held and request.used_turn and hold.kept_until > now then
@@ -74,6 +76,9 @@ end
 
 -- For a run whose hold has lapsed, or has been released before.
 local function end_late(hold)
+  if request.offer and request.outcome ~= 'cancelled' and (not hold or hold.offered) then
+    remember_lapsed_offer()
+  end
   if request.outcome == 'cancelled' and (not hold or hold.vanished) then
     forget_lapsed_grant()
   elseif hold and hold.vanished then
@@ -99,8 +104,10 @@ function operations.release()
   if not request.used_turn and not (hold and hold.finished) then
     call('hdel', key.marks, request.owner)
   end
-  if leave_queue(load_record(key.waiters, request.owner)) or ends then
-    wake_next()
+  local woken = (leave_queue(load_record(key.waiters, request.owner)) or ends) and wake_next()
+  -- One whose job never started may not have waited for a forgotten holder to stop.
+  if woken and ends and held and request.outcome ~= 'cancelled' then
+    offer_lock(woken)
   end
   write_receipt(held and request.caller or '')
   return after_result({ held = held })

@@ -33,6 +33,7 @@ function operations.renew()
   local hold = own_hold()
   local reply = describe_server({}, {})
   if is_running(hold) then
+    confirm_offer(hold)
     extend_hold(hold)
   end
   return standing(hold, reply)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "backend/redis/info.hpp"
+#include "backend/redis/router.hpp"
+#include "lock/backend.hpp"
+
+// The waiter's side of lua/offers.lua. An offer is a grant that nobody vets, so it is only for a
+// claim and a server that need no vetting.
+namespace dlock::redis {
+
+bool could_take_offer(Router& router, const Claim& claim);
+
+// As of the reply to an attempt that asked for a description.
+bool may_trust_offers(const Server& server, const Info& info);
+
+// The grant in a message, if it answers the request with that serial. An offer to an earlier one
+// may have lapsed.
+std::optional<Grant> read_offer(std::string_view message, int64_t serial, Instant sent);
+
+} // namespace dlock::redis
