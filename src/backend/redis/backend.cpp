@@ -36,6 +36,8 @@ public:
   explicit RedisBackend(const StoreOptions& options)
       : m_router(Settings::read(options)), m_timeout(options.timeout) {}
 
+  bool leaves_no_trace() const override { return true; }
+
   Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
     Wait& wait = m_waits[claim.key + claim.owner];
     if (const auto offer = std::exchange(wait.offer, std::nullopt)) {
@@ -210,8 +212,8 @@ private:
     const Server* const server = m_router.connected(claim.key);
     const bool listening = server != nullptr &&
                            server->channels.contains(Keys(claim.key).private_channel(claim.owner));
-    const bool wants_offer = if_busy == IfBusy::queue && could_take_offer(m_router, claim);
-    const bool trusts_offers = listening && server->is_trusted_with_offers;
+    const bool takes_offer =
+        listening && server->is_trusted_with_offers && could_take_offer(m_router, claim);
     Request request("acquire", claim);
     request.with("serial", serial_at(wait.sent))
         .flag("queue", if_busy == IfBusy::queue)
@@ -219,7 +221,7 @@ private:
         .with("twin_zone", wait.twin_zone)
         .with("ticket", wait.ticket)
         .flag("listening", listening)
-        .flag(trusts_offers ? "takes_offer" : "describe", wants_offer)
+        .flag("takes_offer", takes_offer)
         .flag("public", wait.is_lookout)
         .flag("summoned", wait.summoned)
         .flag("again", std::exchange(wait.may_hold, true));

@@ -9,8 +9,6 @@ class Keys {
 public:
   explicit Keys(std::string lock);
 
-  // The lock's name as Redisson writes it inside other names.
-  const std::string& tag() const { return m_tag; }
   std::string permits() const { return m_tag + ":timeout"; }
 
   std::string side_key(std::string_view purpose) const;
@@ -27,7 +25,7 @@ public:
 
 private:
   std::string m_lock;
-  std::string m_tag;
+  std::string m_tag; // the name as Redisson writes it inside other names
 };
 
 } // namespace dlock::redis

@@ -20,9 +20,9 @@ std::optional<Grant> read_offer(std::string_view message, int64_t serial, Instan
   }
   const auto token = to_integer(words[1]);
   const auto span = to_integer(words[2]);
-  return token && span
-             ? std::optional(Grant{.token = *token, .valid_for = Duration(*span), .offered_for = sent})
-             : std::nullopt;
+  return token && span ? std::optional(Grant{
+                             .token = *token, .valid_for = Duration(*span), .offered_for = sent})
+                       : std::nullopt;
 }
 
 } // namespace dlock::redis

@@ -10,7 +10,7 @@ namespace dlock::redis {
 
 bool could_take_offer(Router& router, const Claim& claim);
 
-// As of the reply to an attempt that asked for a description.
+// By what the first refusal on a connection says of the server.
 bool may_trust_offers(const Server& server, const Info& info);
 
 // The grant in a message, if it answers the request with that serial. An offer to an earlier one

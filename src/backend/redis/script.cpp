@@ -61,18 +61,17 @@ TickMark read_tick_mark(const Reply& mark) {
 
 Request::Request(std::string_view operation, const std::string& key, const std::string& owner)
     : m_operation(operation), m_key(key) {
-  const Keys keys(key);
   constexpr size_t k_most_words = 64;
-  Strings names = keys.all(owner);
+  Strings names = Keys(key).all(owner);
   m_words.reserve(k_most_words);
   m_words.push_back(cat(names.size()));
   std::ranges::move(names, std::back_inserter(m_words));
-  with("op", m_operation).with("tag", keys.tag()).with("owner", owner);
+  with("op", m_operation).with("owner", owner);
 }
 
 Request::Request(std::string_view operation, const Claim& claim)
     : Request(operation, claim.key, claim.owner) {
-  constexpr std::array k_access_names{"exclusive", "shared", "permit"};
+  constexpr std::array k_access_names{"", "shared", "permit"};
   with("type", std::string(claim.type.name))
       .with("access", k_access_names.at(static_cast<size_t>(claim.type.access)))
       .flag("fair", claim.type.in_arrival_order)
@@ -81,7 +80,7 @@ Request::Request(std::string_view operation, const Claim& claim)
       .flag("several", claim.is_one_of_several)
       .with("permits", claim.permits)
       .with("ancestors", join(claim.ancestors, ","))
-      .with("lease", claim.lease)
+      .with("lease", operation == "release" ? 0ms : claim.lease)
       .with("min_hold", claim.min_hold)
       .with("dedupe", claim.dedupe)
       .with("history", claim.history)

@@ -2,7 +2,6 @@
 
 #include "backend/redis/client/errors.hpp"
 
-#include <array>
 #include <cerrno>
 #include <utility>
 
@@ -119,7 +118,7 @@ void Connection::send_some() {
 }
 
 bool Connection::receive_some() {
-  std::array<char, 16384> block; // NOLINT(*-member-init)
+  Block& block = *m_block;
   const ssize_t size = recv(fd(), block.data(), block.size(), 0);
   if (size < 0 && errno == EAGAIN) {
     return false;

@@ -5,6 +5,8 @@
 #include "base/error.hpp"
 #include "net/tls.hpp"
 
+#include <array>
+
 namespace dlock::redis {
 
 constexpr size_t k_small_reply = size_t{256} * 1024;
@@ -42,6 +44,8 @@ public:
   bool lacks_issuer() const { return m_tls && m_tls->lacks_issuer(); }
 
 private:
+  using Block = std::array<char, 16384>;
+
   void exchange(const Deadline& deadline);
   void send_some();
   bool receive_some();
@@ -56,6 +60,7 @@ private:
   std::vector<Strings> m_greetings;
   std::string m_output;
   ReplyReader m_reader;
+  std::unique_ptr<Block> m_block{new Block}; // on the stack, every page of it would be touched
 };
 
 } // namespace dlock::redis

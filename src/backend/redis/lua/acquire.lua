@@ -1,5 +1,5 @@
-local function describe_granter(reply)
-  return describe_server(reply, { 'server', has_marks and 'memory', has_marks and not never_evicts() and 'stats' })
+local function describe_granter()
+  return describe_server({}, { 'server', has_marks and 'memory', has_marks and not seldom().never_evicts() and 'stats' })
 end
 
 local function granted(reply, hold)
@@ -105,8 +105,8 @@ local function busy(kind, sibling, freeze, waiter, mark)
     reply.retry_in = math.max(math.min(reply.retry_in, left + 1), 1)
   end
   reply.public = reply.place == 1 and #holders > 0 and not holders[#holders].since
-  reply.mode = server_mode()
-  return request.describe and describe_granter(reply) or reply
+  -- Once for each connection, so that the waiter knows whether it may trust an offer.
+  return request.mode and reply or describe_server(reply, { 'server' })
 end
 
 local function is_repeat()
@@ -125,7 +125,7 @@ local function skip_repeat(waiter, mark)
 end
 
 local function grant(kind, parent, waiter, mark)
-  local reply = describe_granter({})
+  local reply = describe_granter()
   local hold = take(kind, parent)
   start_tick(mark)
   -- A waiter that no release of ours woke was the lookout, and hands that task on.
@@ -175,7 +175,7 @@ local function decide(kind, waiter, mark)
   return busy(kind, sibling, freeze, waiter, mark)
 end
 
-function operations.acquire()
+local function weigh_claim()
   if (read_receipt() or 0) >= amount('serial') then
     refuse('has had this request, or a later one')
   end
@@ -190,7 +190,7 @@ function operations.acquire()
   end
   local hold = kind ~= 'none' and own_hold()
   if is_running(hold) then
-    local reply = describe_granter({})
+    local reply = describe_granter()
     hold.token = hold.token or call('hget', key.state, 'token') or next_token()
     confirm_offer(hold)
     begin_hold(hold)
@@ -206,4 +206,13 @@ function operations.acquire()
     return turn_away({ result = 'deduplicated' }, 'deduplicated', waiter)
   end
   return decide(kind, waiter, mark)
+end
+
+function operations.acquire()
+  if request.access ~= 'exclusive' or has_marks or request.supersede or request.again
+      or call('exists', key.lock, key.holds, key.waiters, key.fair_queue, key.marks, key.receipt) > 0 then
+    return seldom().weigh_claim()
+  end
+  write_receipt()
+  return granted(describe_granter(), take())
 end

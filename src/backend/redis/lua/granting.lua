@@ -29,10 +29,11 @@ local function begin_hold(hold)
   hold.since, hold.kept_until = now, now + amount('min_hold')
   extend_hold(hold)
   if request.min_hold then
-    keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)
+    seldom().keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)
   end
 end
 
+-- Without a `kind`, the lock is known to be free and to have no records.
 local function take(kind, parent)
   local hold = new_hold()
   hold.yields = not parent and not request.unguarded and request.displace or nil
@@ -48,12 +49,12 @@ local function take(kind, parent)
     if request.fenced then
       call('set', key.counter, hold.token)
     end
-    local others = (kind == 'none' or request.permits) and drop_broken_holds()
-    hold.slot = request.permits and lowest_free_slot(others)
+    local others = (kind == 'none' or request.permits) and seldom().drop_broken_holds()
+    hold.slot = request.permits and seldom().lowest_free_slot(others)
     if request.permits and kind == 'none' then
-      create_semaphore(amount('permits'))
+      seldom().create_semaphore(amount('permits'))
     end
-    layouts[hold.layout].add(hold.field)
+    layout_of(hold).add(hold.field)
   end
   begin_hold(hold)
   count(hold.history, { acquired = 1 })

@@ -2,7 +2,7 @@
 -- Redisson's key for as long as any of their records is live.
 
 local function is_intact(hold)
-  return hold.expires > now and layouts[hold.layout].is_live(hold.field)
+  return hold.expires > now and layout_of(hold).is_live(hold.field)
 end
 
 -- Once its lease is over a hold is finished, though its minimum may keep the lock.
@@ -64,12 +64,8 @@ local function write_receipt(releaser)
 end
 
 -- Redisson's key decides who holds the lock, so a record that was evicted is made anew.
-local function own_hold()
-  local hold = load_hold(request.owner)
-  if hold then
-    return hold
-  end
-  hold = new_hold()
+local function restored_hold()
+  local hold = new_hold()
   hold.kept_until = now
   if not is_intact(hold) or select(2, read_receipt()) then
     return nil
@@ -83,11 +79,15 @@ local function own_hold()
   return hold
 end
 
+local function own_hold()
+  return load_hold(request.owner) or seldom().restored_hold()
+end
+
 local function extend_hold(hold)
   hold.leased_until = math.max(hold.leased_until or 0, now + amount('lease'))
   hold.expires = math.max(hold.leased_until, hold.kept_until)
   hold.note = request.leftovers
-  layouts[hold.layout].extend(hold.field, hold.expires)
+  layout_of(hold).extend(hold.field, hold.expires)
   save_hold(hold)
 end
 
@@ -101,7 +101,7 @@ local function trim_field(hold)
       last = other.expires
     end
   end
-  layouts[hold.layout].cut(hold.field, last)
+  layout_of(hold).cut(hold.field, last)
 end
 
 local function note_revoker(hold)

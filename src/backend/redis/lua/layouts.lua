@@ -3,6 +3,11 @@
 
 local layouts = { exclusive = {}, shared = {}, permit = {} }
 
+-- Only the exclusive one is defined from the start.
+local function layout_of(hold)
+  return (hold.layout == 'exclusive' or seldom()) and layouts[hold.layout]
+end
+
 local function has_field(field)
   return try('hexists', key.lock, field) == 1
 end
@@ -15,13 +20,13 @@ local function delete_lock(for_readers)
   call('del', key.lock)
   local freeze = load_freeze()
   if freeze then
-    return bar_lock(freeze)
+    return seldom().bar_lock(freeze)
   end
-  local is_heard = publish('redisson_lock__channel:' .. request.tag, 0)
-  if not publish('redisson_rwlock:' .. request.tag, for_readers and 1 or 0) then
+  local is_heard = publish('redisson_lock__channel:' .. tag, 0)
+  if not publish('redisson_rwlock:' .. tag, for_readers and 1 or 0) then
     is_freed_unheard = not is_heard
   elseif for_readers then
-    publish('redisson_rwlock:' .. request.tag, 0)
+    publish('redisson_rwlock:' .. tag, 0)
   end
 end
 
@@ -49,7 +54,7 @@ end
 local k_java_watchdog = 30000
 
 local function marker_name(field, number)
-  return request.tag .. ':' .. field .. ':rwlock_timeout:' .. (number or 1)
+  return tag .. ':' .. field .. ':rwlock_timeout:' .. (number or 1)
 end
 
 local declared
@@ -188,7 +193,7 @@ end
 
 local function return_permits(count)
   if count > 0 and free_permits() then
-    publish('redisson_sc:' .. request.tag, math.max(call('incrby', key.lock, count), 0))
+    publish('redisson_sc:' .. tag, math.max(call('incrby', key.lock, count), 0))
   end
 end
 

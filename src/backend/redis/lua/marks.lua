@@ -73,7 +73,7 @@ local function evicted_holds()
   local holds, marks = {}, call('hgetall', key.marks)
   for i = 1, #marks, 2 do
     local hold = is_ours(marks[i]) and cjson.decode(marks[i + 1])
-    if hold and hold.kept_until > now and not layouts[hold.layout].is_live(hold.field) then
+    if hold and hold.kept_until > now and not layout_of(hold).is_live(hold.field) then
       hold.finished, hold.expires = true, hold.kept_until
       holds[#holds + 1] = hold
     end

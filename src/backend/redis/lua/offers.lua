@@ -36,10 +36,10 @@ local function offer_lock(waiter)
   end
   local own = request
   request = waiter
-  request.access, request.fenced, request.lease = 'exclusive', terms.fenced, terms.asked + span - now
-  request.offered = true
+  request.access, request.offered = 'exclusive', true
+  request.fenced, request.lease = terms.fenced, terms.asked + span - now
   -- What keeps the waiter out is for the waiter to hear.
-  local is_taken, hold = pcall(take, 'none')
+  local is_taken, hold = pcall(take)
   request = own
   if is_taken then
     drop_waiter(waiter.owner, waiter)

@@ -25,11 +25,23 @@ for i = 1, #ARGV, 2 do
   request[ARGV[i]] = ARGV[i + 1]
 end
 
+request.access = request.access or 'exclusive'
+-- The lock's name as Redisson writes it inside other names.
+local tag = string.sub(key.permits, 1, -1 - #':timeout')
+
 local operations = {}
 local has_marks = request.dedupe or request.min_hold or request.tick
 -- Locals are quicker to reach than globals.
 local try, type, tonumber, string, math = redis.pcall, type, tonumber, string, math
 local now, now_us
+
+local define_seldom, seldom_functions
+
+-- The way to a function that a plain run without rivals does not need.
+local function seldom()
+  seldom_functions = seldom_functions or define_seldom()
+  return seldom_functions
+end
 
 local function failed(reply)
   return type(reply) == 'table' and reply.err

@@ -9,7 +9,7 @@ local function live_waiter(owner)
 end
 
 local function private_channel(owner)
-  return 'redisson_lock__channel:' .. request.tag .. ':' .. owner
+  return 'redisson_lock__channel:' .. tag .. ':' .. owner
 end
 
 local function leave_fair_queue(owner)

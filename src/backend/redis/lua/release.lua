@@ -15,16 +15,18 @@ local function take_result(hold, held)
   local finished = outcome == 'ran' or outcome == 'failed' or outcome == 'ended'
   remember_run(hold, finished and not held and 'lost' or outcome, now,
     outcome ~= 'ended' and amount('status') or nil, amount('waited'))
-  finish_tick(finished and hold.revoked and 'lost' or outcome)
+  if request.tick then
+    seldom().finish_tick(finished and hold.revoked and 'lost' or outcome)
+  end
   if held and outcome == 'ran' and request.dedupe and not hold.recorded then
-    remember_success(hold)
+    seldom().remember_success(hold)
   elseif outcome ~= 'ran' and not hold.recorded then
     forget_dedupe_key()
   end
 end
 
 local function after_result(reply)
-  return with_due_time(request.describe and describe_server(reply, {}) or reply)
+  return with_due_time(request.describe and seldom().describe_server(reply, {}) or reply)
 end
 
 function operations.record()
@@ -43,7 +45,7 @@ local function end_hold(hold)
   local held = is_intact(hold) and not hold.revoked
   if request.outcome == 'cancelled' then
     count(hold.history, { acquired = -1 })
-    finish_tick('cancelled')
+    seldom().finish_tick('cancelled')
   elseif not request.recorded then
     confirm_offer(hold)
     take_result(hold, held)
@@ -55,7 +57,7 @@ local function end_hold(hold)
     call('hdel', key.holds, hold.owner)
   end
   if request.tree_killed then
-    drop_descendants(hold)
+    seldom().drop_descendants(hold)
   end
   trim_field(hold)
   return held
@@ -87,8 +89,16 @@ local function end_late(hold)
   finish_tick(request.outcome)
 end
 
+local function make_way(ends, held)
+  local woken = (leave_queue(load_record(key.waiters, request.owner)) or ends) and wake_next()
+  -- One whose job never started may not have waited for a forgotten holder to stop.
+  if woken and ends and held and request.outcome ~= 'cancelled' then
+    offer_lock(woken)
+  end
+end
+
 function operations.release()
-  local wanted = wanted_markers()
+  local wanted = request.access == 'shared' and seldom().wanted_markers()
   if wanted then
     return wanted
   end
@@ -98,16 +108,14 @@ function operations.release()
   if hold and not hold.finished then
     held = end_hold(hold)
   else
-    end_late(hold)
-    held = not ends and select(2, read_receipt()) == request.caller
+    seldom().end_late(hold)
+    held = not ends and select(2, seldom().read_receipt()) == request.caller
   end
   if not request.used_turn and not (hold and hold.finished) then
     call('hdel', key.marks, request.owner)
   end
-  local woken = (leave_queue(load_record(key.waiters, request.owner)) or ends) and wake_next()
-  -- One whose job never started may not have waited for a forgotten holder to stop.
-  if woken and ends and held and request.outcome ~= 'cancelled' then
-    offer_lock(woken)
+  if call('exists', key.waiters, key.fair_queue) > 0 then
+    seldom().make_way(ends, held)
   end
   write_receipt(held and request.caller or '')
   return after_result({ held = held })

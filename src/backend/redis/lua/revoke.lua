@@ -11,7 +11,7 @@ local function delete_foreign_hold(holder)
       end
     end
   end
-  layouts[holder.layout].cut(holder.field)
+  layout_of(holder).cut(holder.field)
   if holder.layout == 'shared' then
     call('hdel', key.lock, holder.field)
   end
