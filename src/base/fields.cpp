@@ -6,7 +6,7 @@ namespace dlock {
 
 FieldWriter& FieldWriter::add(std::string_view name, std::string_view value) {
   if (!value.empty()) {
-    m_text.append(" ").append(name).append("=").append(percent_encode(value));
+    append_percent_encoded(m_text.append(" ").append(name).append("="), value);
   }
   return *this;
 }

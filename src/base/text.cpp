@@ -64,6 +64,7 @@ std::string join(const Strings& parts, std::string_view separator) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
+  parts.reserve(static_cast<size_t>(std::ranges::count(text, separator)) + 1);
   for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
     parts.push_back(text.substr(0, end));
     text.remove_prefix(end + 1);
@@ -113,13 +114,23 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(parts.before);
 }
 
+void append_percent_encoded(std::string& encoded, std::string_view text) {
+  const auto is_plain = [](char c) {
+    return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '-' ||
+           c == '_' || c == '.';
+  };
+  for (const char* next = text.begin(); next != text.end();) {
+    const char* const other = std::find_if_not(next, text.end(), is_plain);
+    encoded.append(next, static_cast<size_t>(other - next));
+    if (next = other; next != text.end()) {
+      encoded.append("%").append(to_hex({next++, 1}));
+    }
+  }
+}
+
 std::string percent_encode(std::string_view text) {
   std::string encoded;
-  for (const char& c : text) {
-    const bool is_plain =
-        std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
-    encoded += is_plain ? std::string(1, c) : "%" + to_hex({&c, 1});
-  }
+  append_percent_encoded(encoded, text);
   return encoded;
 }
 

@@ -36,6 +36,7 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
 
 // Spells every byte but letters, digits, '-', '_' and '.' as %XX.
 std::string percent_encode(std::string_view text);
+void append_percent_encoded(std::string& encoded, std::string_view text);
 std::optional<std::string> percent_decode(std::string_view text);
 
 // The text before and after the first separator; `after` is absent without one.

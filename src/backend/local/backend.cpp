@@ -42,24 +42,28 @@ public:
   Snapshot read(const std::string& key, Detail /*detail*/, const Deadline& deadline) override {
     Page page = Page::decode(file(key).read(deadline));
     drop_dead(page);
-    return snapshot_of(std::move(page));
+    return snapshot_of(page);
   }
 
   Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) override {
     presence().announce(claim.owner);
-    Page result;
+    Snapshot snapshot;
     edit(claim.key, false, deadline, [&](Page& page) {
+      const StoreTime expiry = store_time() + patience;
       Entry* const entry = page.find(claim.owner);
       if (entry == nullptr) {
-        page.entries.push_back({claim.owner, ++page.last_position, store_time() + patience, true,
+        if (!page.entries.empty()) {
+          presence().install_bell(claim.owner);
+        }
+        page.entries.push_back({claim.owner, ++page.last_position, expiry, true,
                                 queue::Claimant::of(claim, store_time()).encode()});
       } else if (entry->expires) {
-        entry->expires = std::max(*entry->expires, store_time() + patience);
+        entry->expires = std::max(*entry->expires, expiry);
       }
-      result = page;
+      snapshot = snapshot_of(page);
       return true;
     });
-    return snapshot_of(std::move(result));
+    return snapshot;
   }
 
   bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
@@ -227,8 +231,9 @@ private:
     return true;
   }
 
-  static Snapshot snapshot_of(Page page) {
-    Snapshot snapshot{wall_clock(), std::move(page.record), page.version};
+  static Snapshot snapshot_of(const Page& page) {
+    Snapshot snapshot{wall_clock(), page.record, page.version};
+    snapshot.tickets.reserve(page.entries.size());
     for (const Entry& entry : page.entries) {
       snapshot.tickets.push_back(
           {queue::Claimant::decode(entry.claimant), entry.position,

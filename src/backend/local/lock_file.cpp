@@ -71,8 +71,8 @@ void LockFile::update(const std::function<std::optional<std::string>(std::string
                 cat(quote(m_folder.path() + "/" + m_name),
                     " is damaged, or is not this dlock's; remove it, or upgrade dlock"));
   }
-  if (const auto edited = edit(std::move(*text))) {
-    edited->empty() ? m_folder.remove(m_name) : store(*edited, durable);
+  if (auto edited = edit(std::move(*text))) {
+    edited->empty() ? m_folder.remove(m_name) : store(std::move(*edited), durable);
   }
 }
 
@@ -106,7 +106,11 @@ void LockFile::lock(const Deadline& deadline) {
 }
 
 std::optional<std::string> LockFile::load(bool or_previous) {
-  const std::string header = read_at(m_file.get(), 0, k_header_size);
+  std::string header = read_at(m_file.get(), 0, k_header_size);
+  if (!header.empty() && header == m_header) {
+    return m_text;
+  }
+  m_header.clear();
   m_extent = {};
   if (header.find_first_not_of('\0') == std::string::npos) {
     return "";
@@ -121,6 +125,8 @@ std::optional<std::string> LockFile::load(bool or_previous) {
     }
     std::string text = read_at(m_file.get(), m_extent.offset, m_extent.size);
     if (m_extent.size == 0 || checksum_of(text) == m_extent.checksum) {
+      m_header = prefix.empty() ? std::move(header) : "";
+      m_text = text;
       return text;
     }
     if (!or_previous) {
@@ -130,7 +136,7 @@ std::optional<std::string> LockFile::load(bool or_previous) {
   return std::nullopt;
 }
 
-void LockFile::store(const std::string& text, bool durable) {
+void LockFile::store(std::string text, bool durable) {
   const bool fits_in_front = k_header_size + std::ssize(text) <= m_extent.offset;
   const Extent next{fits_in_front ? k_header_size
                                   : std::max(k_header_size, m_extent.offset + m_extent.size),
@@ -144,10 +150,14 @@ void LockFile::store(const std::string& text, bool durable) {
                            .add("old_sum", m_extent.checksum)
                            .text();
   header.resize(k_header_size - 1, ' ');
-  if (!write_at(m_file.get(), next.offset, text) || !write_at(m_file.get(), 0, header + "\n") ||
+  header += '\n';
+  if (!write_at(m_file.get(), next.offset, text) || !write_at(m_file.get(), 0, header) ||
       (durable && (fdatasync(m_file.get()) != 0 || fsync(m_folder.fd()) != 0))) {
     throw m_folder.failure("write", m_name);
   }
+  m_extent = next;
+  m_header = std::move(header);
+  m_text = std::move(text);
 }
 
 } // namespace dlock::local

@@ -31,12 +31,15 @@ private:
   bool is_current() const;
   void lock(const Deadline& deadline);
   std::optional<std::string> load(bool or_previous);
-  void store(const std::string& text, bool durable);
+  void store(std::string text, bool durable);
 
   const Folder& m_folder;
   std::string m_name;
   os::Fd m_file;
   Extent m_extent;
+  // As last seen. The header has the text's checksum, so while it is the same, the text is.
+  std::string m_header;
+  std::string m_text;
 };
 
 } // namespace dlock::local

@@ -60,14 +60,19 @@ void Presence::remove_bell(const std::string& owner) {
   m_bells.erase(owner);
 }
 
-void Presence::await(const std::string& owner, const Strings& watched, const Deadline& deadline) {
+bool Presence::install_bell(const std::string& owner) {
   os::Fd& bell = m_bells[owner];
   // The bell of a waiter that was stopped for long has been removed with its ticket.
   struct stat status {};
-  if ((!bell || (fstat(bell.get(), &status) == 0 && status.st_nlink == 0)) &&
-      (bell = m_folder.create_pipe(bell_of(owner)))) {
+  return (!bell || (fstat(bell.get(), &status) == 0 && status.st_nlink == 0)) &&
+         (bell = m_folder.create_pipe(bell_of(owner)));
+}
+
+void Presence::await(const std::string& owner, const Strings& watched, const Deadline& deadline) {
+  if (install_bell(owner)) {
     return; // it may have been rung before it existed
   }
+  const os::Fd& bell = m_bells[owner];
   constexpr size_t k_most_watched = 64;
   std::vector<os::Fd> others;
   std::vector<pollfd> events{{bell.get(), POLLIN, 0}};

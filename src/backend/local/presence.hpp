@@ -20,6 +20,8 @@ public:
   void announce(const std::string& owner);
   bool is_alive(const std::string& owner) const;
 
+  // Returns whether it is new.
+  bool install_bell(const std::string& owner);
   void ring(const std::string& owner) const;
   void remove_bell(const std::string& owner);
 

@@ -41,7 +41,7 @@ public:
     Progress& progress = m_progress[claim.key + claim.owner];
     progress.was_held = false;
     Attempt attempt = until_settled(deadline, [&]() -> std::optional<Attempt> {
-      LockRules rules(claim.key, m_storage->enter(claim, progress.pace.patience(), deadline));
+      LockRules rules(claim.key, enter(claim, progress, deadline));
       progress.is_new_name = progress.is_new_name || rules.snapshot().version == 0;
       if (const HoldRecord* const hold = rules.hold_of(claim.owner)) {
         // Not every store can extend a hold that has no process.
@@ -112,6 +112,7 @@ public:
 
   bool release(const Claim& claim, const ReleaseReport& report, const Deadline& deadline) override {
     Progress& progress = m_progress[claim.key + claim.owner];
+    progress.ticket_lasts_until = Instant::min();
     const bool held = until_settled(deadline, [&] {
       LockRules rules = read(claim.key, deadline);
       // Remembered for a repeat, which would find the hold gone.
@@ -170,6 +171,7 @@ private:
     Pace pace;
     bool is_woken = true;
     Instant retry_at;
+    Instant ticket_lasts_until = Instant::min();
     std::vector<Ticket> watched;
     bool is_new_name = false;
     bool was_held = false;
@@ -186,6 +188,22 @@ private:
       os::sleep_until(deadline.within(jittered(Duration(std::min(conflicts, 20)))));
     }
     throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
+  }
+
+  // A waiter that was here a moment ago need not write.
+  Snapshot enter(const Claim& claim, Progress& progress, const Deadline& deadline) {
+    const Instant wanted = now() + progress.pace.patience();
+    if (progress.ticket_lasts_until > wanted - k_heartbeat / 2) {
+      Snapshot snapshot = m_storage->look_again(claim, deadline);
+      if (std::ranges::any_of(snapshot.tickets, [&claim](const Ticket& ticket) {
+            return ticket.who.owner == claim.owner;
+          })) {
+        return snapshot;
+      }
+    }
+    Snapshot snapshot = m_storage->enter(claim, progress.pace.patience(), deadline);
+    progress.ticket_lasts_until = wanted;
+    return snapshot;
   }
 
   // Makes an operator's change, and returns the state before it.

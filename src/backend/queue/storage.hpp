@@ -68,6 +68,11 @@ public:
   // called again within `patience`.
   virtual Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) = 0;
 
+  // In place of enter(), soon after it.
+  virtual Snapshot look_again(const Claim& claim, const Deadline& deadline) {
+    return read(claim.key, Detail::admission, deadline);
+  }
+
   // False if the snapshot is out of date.
   virtual bool commit(const std::string& key, const Snapshot& base, const Change& change,
                       const Deadline& deadline) = 0;

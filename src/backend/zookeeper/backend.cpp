@@ -71,6 +71,10 @@ public:
     return snapshot;
   }
 
+  Snapshot look_again(const Claim& claim, const Deadline& deadline) override {
+    return enter(claim, {}, deadline);
+  }
+
   bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
               const Deadline& deadline) override {
     std::vector<Step> steps;
