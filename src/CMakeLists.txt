@@ -80,6 +80,8 @@ target_compile_definitions(dlock_base PRIVATE FMT_HEADER_ONLY
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_COMPILE_DEFINITIONS>)
 # Lets the compiler inline fmt's one call of ceil, for which every run would load libm.
 set_source_files_properties(base/log.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2;-fno-trapping-math>")
+# The inner loops of every record.
+set_source_files_properties(base/text.cpp base/fields.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O2>")
 target_link_libraries(dlock_base PUBLIC Threads::Threads)
 target_include_directories(dlock_base SYSTEM PRIVATE ${UNISTRING_INCLUDE_DIR})
 dlock_link(base unistring)
@@ -106,4 +108,7 @@ if(DLOCK_SELF_CONTAINED)
 endif()
 if(DLOCK_STATIC AND NOT DLOCK_SANITIZE)
   target_link_options(dlock PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+if(NOT DLOCK_SANITIZE)
+  include(hot_code.cmake)
 endif()

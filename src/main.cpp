@@ -2,7 +2,6 @@
 #include "cli/options/help.hpp"
 #include "cli/options/settings.hpp"
 #include "cli/output/print.hpp"
-#include "os/name_service.hpp"
 #include "os/signals.hpp"
 
 #include <cstdlib>
@@ -13,7 +12,6 @@ using namespace dlock;
 
 cli::Exit dispatch(std::span<char*> argv) {
   os::reserve_standard_streams();
-  os::confine_name_service();
   cli::CommandLine line = cli::CommandLine::parse(argv);
   const cli::Subcommand& subcommand = *line.subcommand;
   if (line.options.contains("help") || line.options.contains("version")) {

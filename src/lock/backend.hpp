@@ -111,6 +111,10 @@ public:
   // Prepares, without contacting anything, what the front and the guardian must share.
   virtual void before_fork() {}
 
+  // Whether a job can still be forked after a request. A client library may have changed the
+  // environment by then, or opened descriptors that outlast an exec.
+  virtual bool leaves_no_trace() const { return false; }
+
   // Called before an attempt that has time to spare. Returns when the store can bear one more
   // client.
   virtual void await_room(const Claim& /*claim*/, const Deadline& /*deadline*/) {}

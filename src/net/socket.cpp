@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "os/name_service.hpp"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -110,6 +111,7 @@ std::vector<SocketAddress> resolve(const Address& address, const Deadline& deadl
   if (const auto known = literal(address)) {
     return {*known};
   }
+  os::confine_name_service();
   const auto look_up = std::make_shared<LookUp>();
   std::thread([look_up, address] { look_up->run(address); }).detach();
   os::wait_for(look_up->finished.fd(), POLLIN, deadline);

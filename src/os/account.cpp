@@ -76,6 +76,7 @@ std::pair<int, std::string> run_getent() {
 
 // Of the sources, a self-contained build has only the files.
 std::optional<Account> look_up_without_modules() {
+  confine_name_service();
   const NameSources sources = NameSources::of("passwd");
   const bool has_getent = access(k_getent, X_OK) == 0;
   auto account = ask_c_library();

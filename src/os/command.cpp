@@ -4,9 +4,9 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
-#include <memory>
 
 namespace dlock::os {
 
@@ -22,7 +22,7 @@ constexpr size_t k_usual_variables = 256;
 struct Launch {
   std::vector<std::vector<char*>> programs;
   std::vector<char*> environment;
-  std::unique_ptr<char[]> order{new char[k_longest_order]}; // NOLINT(*-avoid-c-arrays)
+  static inline std::array<char, k_longest_order> order;
 
   explicit Launch(std::initializer_list<const Strings*> word_lists) {
     for (const Strings* words : word_lists) {
@@ -51,11 +51,11 @@ struct Launch {
   // The order is the program's number, and the variables, each of which ends with a NUL byte.
   // Returns only on failure, with errno set.
   void execute_on_order(int gate, const InheritedSignals& signals) {
-    const ssize_t size = read(gate, order.get(), k_longest_order);
+    const ssize_t size = read(gate, order.data(), k_longest_order);
     if (size <= 0) {
       return;
     }
-    for (char* next = &order[1]; next < order.get() + size; next += std::strlen(next) + 1) {
+    for (char* next = &order[1]; next < order.data() + size; next += std::strlen(next) + 1) {
       set_variable(next);
     }
     environment.push_back(nullptr);

@@ -7,8 +7,8 @@
 
 namespace dlock::os {
 
-// A child that is forked at once, in the caller's session and group and before any thread or
-// connection exists, but executes a program only on start().
+// A child that is forked at once, in the caller's session and group, but executes a program only on
+// start(). Until then it keeps this process's connections open.
 class Command {
 public:
   // `programs` are the lists of words that start() can choose from.

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "os/name_service.hpp"
 
 #include <dlfcn.h>
 #include <openssl/crypto.h>
@@ -13,6 +14,7 @@ Library::Library(const std::string& file, const std::string& package)
   if (!k_is_self_contained && m_handle == nullptr) {
     throw Error(Fault::unsuitable, cat(dlerror(), "; install the package ", package));
   }
+  confine_name_service(); // it may look up names by itself
 }
 
 void* Library::address_of(const char* name) const {

@@ -59,8 +59,9 @@ bool NameSources::are_among(std::initializer_list<std::string_view> names) const
 
 void confine_name_service() {
   if constexpr (k_is_self_contained) {
-    __nss_configure_lookup("hosts", built_in_host_sources().c_str());
-    __nss_configure_lookup("passwd", "files");
+    [[maybe_unused]] static const int once =
+        __nss_configure_lookup("hosts", built_in_host_sources().c_str()) +
+        __nss_configure_lookup("passwd", "files");
   }
 }
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 
 namespace dlock::os {
 
@@ -107,6 +108,9 @@ WakeUpTimer::~WakeUpTimer() {
 }
 
 void WakeUpTimer::set(Instant instant) {
+  if (std::exchange(m_instant, instant) == instant && instant > now()) {
+    return;
+  }
   // It repeats, for a stop that comes after its signal was read and before the next set().
   itimerspec schedule{};
   if (instant != k_never) {

@@ -69,6 +69,7 @@ public:
 
 private:
   timer_t m_timer{};
+  Instant m_instant = k_never;
 };
 
 // Takes that signal if it is pending, and returns its sender.

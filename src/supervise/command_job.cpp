@@ -187,12 +187,20 @@ std::string explain_exec_error(const std::string& program, int problem, const st
 RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) {
   const auto own_tree = fronts_tree.for_child();
   ProcessTree& tree = own_tree ? *own_tree : fronts_tree;
-  CommandJob job(plan, front, tree.adopts_orphans());
+  std::optional<CommandJob> job;
+  const auto prepare = [&]() -> CommandJob& {
+    return job ? *job : job.emplace(plan, front, tree.adopts_orphans());
+  };
+  // A run that may wait gets the fork out of the way. Any other is spared it if it is refused.
+  if (plan.wait != 0ms || !plan.backend->leaves_no_trace()) {
+    prepare();
+  }
   LockSession session(plan, front);
-  const auto refusal = session.acquire();
+  const auto refusal = session.acquire(prepare);
   const bool falls_back = refusal && refusal->outcome == Outcome::fallback;
   if (falls_back) {
     plan.rules.leftovers = Leftovers::release;
+    prepare();
     front.detach();
   } else if (refusal) {
     return *refusal;
@@ -202,8 +210,8 @@ RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) 
   const std::string path = program.find('/') != std::string::npos ? os::absolute_path(program) : "";
   WatchLoop loop(plan, front, session, tree);
   const RunResult acquired = session.result(Outcome::acquired);
-  job.start(falls_back, falls_back ? Strings() : job_variables(plan, acquired), acquired.member);
-  RunResult result = loop.run(job);
+  job->start(falls_back, falls_back ? Strings() : job_variables(plan, acquired), acquired.member);
+  RunResult result = loop.run(*job);
   if (result.exec_error != 0) {
     result.message = explain_exec_error(program, result.exec_error, path);
   } else if (falls_back && is_finished(result.outcome)) {

@@ -45,7 +45,7 @@ LockSession::~LockSession() {
   }
 }
 
-std::optional<RunResult> LockSession::acquire() {
+std::optional<RunResult> LockSession::acquire(const std::function<void()>& before_detaching) {
   RunResult result;
   try {
     const Instant until = m_plan.wait ? m_arrived + *m_plan.wait : k_never;
@@ -60,6 +60,7 @@ std::optional<RunResult> LockSession::acquire() {
       m_plan.claims = taken_claims(m_plan.claims, this->result(Outcome::acquired));
       log::detail(cat("acquired ", quote(m_plan.claims.front().key), " after ",
                       rounded_duration(m_waited), ", token ", held.front().grant.token));
+      before_detaching();
       m_front.detach();
       if (now() < first_to_end(held).value_or(Lease()).terminate_at(m_plan.rules.grace)) {
         return std::nullopt;

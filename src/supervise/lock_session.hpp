@@ -15,7 +15,7 @@ public:
 
   // Returns nothing once the locks are held and the guardian has left the caller's session.
   // Otherwise the result, which is Outcome::fallback if that is to run.
-  std::optional<RunResult> acquire();
+  std::optional<RunResult> acquire(const std::function<void()>& before_detaching = [] {});
 
   // None unless they are held.
   std::vector<Hold> holds() const { return m_is_held ? m_locks.holds() : std::vector<Hold>(); }
