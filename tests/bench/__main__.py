@@ -6,7 +6,7 @@ import json
 import resource
 import sys
 
-from bench import breadth, flushing, names, targets
+from bench import breadth, flushing, names, sharing, targets
 from bench.harness import Harness, Row
 from support import build
 
@@ -15,7 +15,7 @@ SECTIONS = {
     for section in (
         *(targets.wrapping, targets.refusing, targets.memory, targets.round_trips, targets.tls),
         *(targets.contending, targets.queueing, targets.holding, targets.listing, targets.reacting),
-        *(targets.burden, flushing.flushing, names.names),
+        *(targets.burden, targets.handing_over, sharing.sharing, flushing.flushing, names.names),
         *(
             breadth.features,
             breadth.scheduling,

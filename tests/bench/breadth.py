@@ -139,22 +139,27 @@ def stores(bench: Harness) -> None:
         call = functools.partial(bench.call, url)
         commands: dict[str, Words] = {
             "dlock, wrapping": [*bench.wrap("-u", url), TRUE],
+            "dlock, static, wrapping": [*bench.wrap_static("-u", url), TRUE],
             "dlock, 10 names": [*bench.wrap("-u", url, *names(10)), TRUE],
             "dlock status": call("status", "job"),
         }
-        bench.medians(store, commands, 200)
-        bench.medians(
-            store, {f"{own}, wrapping": [*script, TRUE]}, 5 if store == "ZooKeeper" else 200
-        )
+        if store == "ZooKeeper":  # that many JVMs would measure only the machine
+            bench.medians(store, {f"{own}, wrapping": [*script, TRUE]}, 5)
+        else:
+            commands[f"{own}, wrapping"] = [*script, TRUE]
+        times = bench.medians(store, commands, 200)
+        if store == "PostgreSQL":
+            ratio = times["dlock, static, wrapping"] / times[f"{own}, wrapping"]
+            bench.judge(store, "wrapping, static / psql", ratio, "x", at_most=1.0)
         for loops in (8, 64):
-            rate = bench.contend(bench.wrap("-u", url, *PATIENT), loops, 3).jobs_per_second
-            bench.record(store, f"dlock, {loops} loops", rate, "jobs/s")
-            if store != "ZooKeeper":  # 64 JVMs would measure only the machine
-                bench.record(
-                    store,
-                    f"{own}, {loops} loops",
-                    bench.contend(script, loops, 3).jobs_per_second,
-                    "jobs/s",
+            rate = bench.contend(bench.wrap_static("-u", url, *PATIENT), loops, 3).jobs_per_second
+            bench.record(store, f"dlock, static, {loops} loops", rate, "jobs/s")
+            if store != "ZooKeeper":
+                theirs = bench.contend(script, loops, 3).jobs_per_second
+                bench.record(store, f"{own}, {loops} loops", theirs, "jobs/s")
+            if store == "PostgreSQL":
+                bench.judge(
+                    store, f"{loops} loops, static / psql", rate / theirs, "x", at_least=0.8
                 )
         bench.fill(url, 1000)
         bench.medians(store, {"dlock list, 1,000 locks": call("list")}, 5)

@@ -147,14 +147,15 @@ class Harness(Resource):
     def wrap(self, *options: object) -> Words:
         return [self.dlock.path, "-n", "job", *options, "--"]
 
-    def wrap_static(self, *options: object) -> dict[str, Words]:
-        """The same with the static program, if scripts/release has built one for this machine."""
-        architecture = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine())
+    @functools.cached_property
+    def static(self) -> str:
+        """The program that scripts/release has built for this machine."""
+        architecture = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
         built = build.DIST / f"dlock-linux-{architecture}"
-        if not built.exists():
-            return {}
-        copy = shutil.copy(built, self.programs / "dlock-static")
-        return {"dlock, static": [copy, *self.wrap(*options)[1:]]}
+        return str(shutil.copy(built, self.programs / "dlock-static"))
+
+    def wrap_static(self, *options: object) -> Words:
+        return [self.static, *self.wrap(*options)[1:]]
 
     def record(self, measure: str, subject: str, value: float, unit: str) -> None:
         self.rows.append(Row(measure, subject, value, unit))
@@ -183,18 +184,22 @@ class Harness(Resource):
         assert result.status == 0, f"a run failed in {words}"
         return result.out
 
-    def medians(
-        self, measure: str, commands: dict[str, Words], runs: int, fails: bool = False
-    ) -> dict[str, float]:
-        """Runs the commands in turn, and records each one's median in milliseconds."""
-        words = [word for command in commands.values() for word in (";", *command)][1:]
+    def time_each(self, commands: list[Words], runs: int, fails: bool = False) -> list[list[float]]:
+        """Runs the commands in turn, and returns each one's times in milliseconds."""
+        words = [word for command in commands for word in (";", *command)][1:]
         samples: list[list[float]] = [[] for _ in commands]
         for line in self._stopwatch(
             "each", max(int(runs * self.scale), 3), "--", *words
         ).splitlines():
             index, nanoseconds, status = map(int, line.split())
-            assert (status != 0) == fails, f"{list(commands)[index]} exited {status}"
+            assert (status != 0) == fails, f"{commands[index][:9]} exited {status}"
             samples[index].append(nanoseconds / 1e6)
+        return samples
+
+    def medians(
+        self, measure: str, commands: dict[str, Words], runs: int, fails: bool = False
+    ) -> dict[str, float]:
+        samples = self.time_each(list(commands.values()), runs, fails)
         medians = {name: statistics.median(times) for name, times in zip(commands, samples)}
         for subject, median in medians.items():
             self.record(measure, subject, median, "ms")

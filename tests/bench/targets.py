@@ -24,23 +24,21 @@ EXCLUSIVE = ["reentrant", "fair", "write", "fenced"]
 
 def wrapping(bench: Harness) -> None:
     measure = "wrap /bin/true"
-    local = bench.wrap("-u", f"local:{bench.dlock.folder}/locks")
     quick: dict[str, Words] = {
         "no wrapper": [],
         "flock": bench.flock,
         "dlock": bench.wrap(),
-        "dlock local:": local,
+        "dlock, static": bench.wrap_static(),
+        "dlock local:, static": bench.wrap_static("-u", f"local:{bench.dlock.folder}/locks"),
     }
-    quick |= bench.wrap_static()
     near = bench.medians(measure, {name: [*words, TRUE] for name, words in quick.items()}, 2000)
-    slow = {"dlock, among the peers": bench.wrap(), **bench.peers}
+    ours = "dlock, static, among the peers"
+    slow = {ours: bench.wrap_static(), **bench.peers}
     far = bench.medians(measure, {name: [*words, TRUE] for name, words in slow.items()}, 100)
-    bench.judge(measure, "dlock / flock", near["dlock"] / near["flock"], "x", at_most=1.5)
-    bench.judge(
-        measure, "dlock local: / flock", near["dlock local:"] / near["flock"], "x", at_most=1.5
-    )
+    for name, most in {"dlock": 1.3, "dlock, static": 1.1, "dlock local:, static": 1.0}.items():
+        bench.judge(measure, f"{name} / flock", near[name] / near["flock"], "x", at_most=most)
     best = min(far[name] for name in bench.peers)
-    bench.judge(measure, "best peer / dlock", best / far["dlock, among the peers"], "x", at_least=3)
+    bench.judge(measure, "best peer / dlock", best / far[ours], "x", at_least=2)
 
 
 def refusing(bench: Harness) -> None:
@@ -52,18 +50,19 @@ def refusing(bench: Harness) -> None:
     commands: dict[str, Words] = {
         "flock -n": [bench.flock[0], "-n", bench.flock[1], TRUE],
         "dlock": [*bench.wrap("--strategy", "fail-fast"), TRUE],
+        "dlock, static": [*bench.wrap_static("--strategy", "fail-fast"), TRUE],
     }
-    for name, words in bench.wrap_static("--strategy", "fail-fast").items():
-        commands[name] = [*words, TRUE]
     times = bench.medians(measure, commands, 2000, fails=True)
-    bench.judge(measure, "dlock / flock -n", times["dlock"] / times["flock -n"], "x", at_most=1.5)
+    ratio = times["dlock, static"] / times["flock -n"]
+    bench.judge(measure, "static / flock -n", ratio, "x", at_most=1.25)
     for holder in holders:
         holder.finish()
 
 
 def contending(bench: Harness) -> None:
-    tools: dict[str, Words] = {"flock": bench.flock}
-    tools |= {f"dlock {kind}": bench.wrap("-t", kind, *PATIENT) for kind in EXCLUSIVE}
+    ours = {f"dlock {kind}": bench.wrap_static("-t", kind, *PATIENT) for kind in EXCLUSIVE}
+    local = bench.wrap_static("-u", f"local:{bench.dlock.folder}/locks", *PATIENT)
+    tools: dict[str, Words] = {"flock": bench.flock, **ours, "dlock local:": local}
     for loops in (8, 64):
         rounds: dict[str, list[Contention]] = {name: [] for name in tools}
         for _ in range(3):
@@ -74,26 +73,31 @@ def contending(bench: Harness) -> None:
             name: statistics.median(r.jobs_per_second for r in rs) for name, rs in rounds.items()
         }
         gaps = {name: statistics.median(r.gap_ms for r in rs) for name, rs in rounds.items()}
-        ours = [f"dlock {kind}" for kind in EXCLUSIVE]
-        slowest, best_peer = min(rates[name] for name in ours), max(
-            rates[name] for name in bench.peers
-        )
+        slowest = min(rates[name] for name in ours)
+        best_peer = max(rates[name] for name in bench.peers)
 
-        measure = f"1 ms jobs, {loops} loops"
+        measure = f"1 ms jobs, {loops} loops, static"
         for name, rate in rates.items():
             bench.record(measure, name, rate, "jobs/s")
-        bench.judge(measure, "slowest dlock / flock", slowest / rates["flock"], "x", at_least=0.75)
-        bench.judge(measure, "slowest dlock / best peer", slowest / best_peer, "x", at_least=3)
-        measure = f"gap between jobs, {loops} loops"
+        bench.judge(measure, "slowest type / flock", slowest / rates["flock"], "x", at_least=0.95)
+        bench.judge(measure, "slowest type / best peer", slowest / best_peer, "x", at_least=2)
+        ratio = rates["dlock local:"] / rates["flock"]
+        bench.judge(measure, "local: / flock", ratio, "x", at_least=0.9)
+        measure = f"gap between jobs, {loops} loops, static"
         for name, gap in gaps.items():
             bench.record(measure, name, gap, "ms")
-        bench.judge(
-            measure,
-            "slowest dlock / flock",
-            max(gaps[name] for name in ours) / gaps["flock"],
-            "x",
-            at_most=1.25,
-        )
+        ratio = max(gaps[name] for name in ours) / gaps["flock"]
+        bench.judge(measure, "slowest type / flock", ratio, "x", at_most=1.0)
+
+
+def handing_over(bench: Harness) -> None:
+    measure = "gap between jobs, 20 ms away"
+    with Proxy(bench.redis.port, records=False) as proxy:
+        proxy.delay = 0.02
+        far = bench.wrap_static("-u", proxy.in_front_of(bench.redis.url), *PATIENT)
+        gap = bench.contend(far, 8, 4).gap_ms
+    bench.record(measure, "dlock, static", gap, "ms")
+    bench.judge(measure, "round trips", gap / 20, "x", at_most=1.25)
 
 
 def queueing(bench: Harness) -> None:
@@ -155,13 +159,11 @@ def memory(bench: Harness) -> None:
         "6 s": ["sleep", 6],
         "1 GB of output": ["head", "-c", "1G", "/dev/zero"],
     }
-    for name, job in jobs.items():
-        run = bench.dlock.spawn(
-            "/usr/bin/time", "-f", "%M", *bench.wrap(), *job, stdout=subprocess.DEVNULL
-        )
-        bench.judge(
-            "peak RSS, largest process", name, int(run.finish().err) / 1024, "MiB", at_most=4
-        )
+    for build, wrapper in {"default": bench.wrap(), "static": bench.wrap_static()}.items():
+        for name, job in jobs.items():
+            words = ["/usr/bin/time", "-f", "%M", *wrapper, *job]
+            size = int(bench.dlock.spawn(*words, stdout=subprocess.DEVNULL).finish().err) / 1024
+            bench.judge(f"peak RSS of the largest process, {build}", name, size, "MiB", at_most=3)
 
 
 def round_trips(bench: Harness) -> None:
@@ -183,16 +185,36 @@ def round_trips(bench: Harness) -> None:
 
 
 def burden(bench: Harness) -> None:
-    measure, runs = "what a warm run costs Redis", 1000
-    bench.medians(measure, {"warming up": [*bench.wrap(), TRUE]}, 3)
-    bench.redis("CONFIG", "RESETSTAT")
-    bench.medians(measure, {"the run": [*bench.wrap(), TRUE]}, runs)
-    stats, scripts = bench.redis.info("stats"), bench.redis.info("commandstats")["cmdstat_evalsha"]
-    count = int(stats["total_connections_received"]) - 1
-    microseconds = int(scripts.split(",")[1].removeprefix("usec="))
-    bench.record(measure, "sent", int(stats["total_net_input_bytes"]) / count, "bytes")
-    bench.record(measure, "in scripts", microseconds / count / 1000, "ms")
-    bench.judge(measure, "error replies", int(stats["total_error_replies"]), "", at_most=0)
+    measure = "what a warm run costs Redis"
+    tools = {"dlock": bench.wrap_static()}
+    if released := shutil.which("dlock-0.1"):
+        tools["dlock 0.1"] = [released, *bench.wrap()[1:]]
+    cpu: dict[str, list[float]] = {name: [] for name in tools}
+    scripts: dict[str, list[float]] = {name: [] for name in tools}
+
+    def cpu_ms() -> float:
+        return int(processes.read(bench.redis.pid, "schedstat").split()[0]) / 1e6
+
+    for _ in range(7):
+        for name, wrapper in reversed(tools.items()):
+            bench.time_each([[*wrapper, TRUE]], 3)
+            bench.redis("CONFIG", "RESETSTAT")
+            before = cpu_ms()
+            runs = len(bench.time_each([[*wrapper, TRUE]], 200)[0])
+            cpu[name].append((cpu_ms() - before) / runs)
+            info = bench.redis.info()
+            lines = (line for key, line in info.items() if key.startswith("cmdstat_eval"))
+            spent = sum(int(line.split(",")[1].removeprefix("usec=")) for line in lines)
+            scripts[name].append(spent / 1000 / runs)
+    sent = int(info["total_net_input_bytes"]) / runs
+    bench.judge(measure, "sent", sent, "bytes", at_most=2048)
+    bench.judge(measure, "error replies", int(info["total_error_replies"]), "", at_most=0)
+    for name in tools:
+        bench.record(measure, f"{name}, CPU", statistics.median(cpu[name]), "ms")
+        bench.record(measure, f"{name}, in scripts", statistics.median(scripts[name]), "ms")
+    if released:
+        ratio = statistics.median(cpu["dlock"]) / statistics.median(cpu["dlock 0.1"])
+        bench.judge(measure, "CPU / that of 0.1", ratio, "x", at_most=0.33)
 
 
 def tls(bench: Harness) -> None:

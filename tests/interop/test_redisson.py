@@ -241,6 +241,21 @@ def test_a_mixed_counter_ends_exact(shared, kind):
     assert shared.dlock.lines("counter") == ["150"]
 
 
+@pytest.mark.parametrize("kind", ["reentrant", "fair", "write"])
+def test_java_gets_its_turn_among_dlocks_that_hand_the_lock_on(shared, kind):
+    one = f"dlock -n '{shared.name}' -t {kind} -w 1m life log job 5 quiet || exit"
+    loop = f"until [ -e enough ]; do {one}; done"
+    loops = [shared.dlock.spawn("sh", "-c", loop) for _ in range(3)]
+    thread = shared.java(kind)
+    for turn in range(1, 4):
+        until(lambda: len(shared.dlock.lines()) > 10 * turn)
+        thread("lock")
+        thread("unlock")
+    shared.dlock.write("enough", "")
+    for run in loops:
+        run.finish().succeeds()
+
+
 def test_one_semaphore(shared):
     first = shared.java("semaphore")
     assert first("size", 2) == "true" and first.takes()

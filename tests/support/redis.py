@@ -1,6 +1,7 @@
 """One Redis server, and just enough of a client to look inside it."""
 
 import os
+import re
 import socket
 from typing import Any, BinaryIO
 
@@ -8,6 +9,9 @@ from support.server import Server
 from support.waiting import until
 
 BINARY = os.environ.get("DLOCK_TEST_REDIS_SERVER", "redis-server")
+
+# The channel and the message by which a release hands the lock to a waiter.
+OFFER = re.compile(rb"\r\nmessage\r\n\$\d+\r\n(\S+)\r\n\$\d+\r\n(\d+ \d+ \d+)\r\n")
 
 
 class RedisError(Exception):

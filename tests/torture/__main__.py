@@ -42,9 +42,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--naive", action="store_true", help="attack a SET NX wrapper, which must fail"
     )
+    parser.add_argument(
+        "--offers", action="store_true", help="mostly hit waiters as the lock is handed to them"
+    )
     options = parser.parse_args()
-    if (options.destroy or options.naive) and options.store != "redis":
-        parser.error("--destroy and --naive need --store redis")
+    if (options.destroy or options.naive or options.offers) and options.store != "redis":
+        parser.error("--destroy, --naive and --offers need --store redis")
     return options
 
 
@@ -54,6 +57,7 @@ def attack(options: argparse.Namespace, number: int) -> tuple[Counter[str], Find
         with Arena(options.store, programs, f"{options.seed}/{number}", options.naive) as arena:
             deadline = time.monotonic() + options.seconds
             arena.scene.store_may_forget = options.destroy or bool(arena.deployment)
+            arena.scene.repertoire.favours_offers = options.offers
             arena.start()
             if arena.deployment:
                 run_failovers(arena, arena.deployment, count, deadline)
@@ -89,6 +93,9 @@ def main() -> int:
             findings.add(found)
     if faults.total() < options.faults or findings.jobs == 0:
         findings.problems.append("incomplete: too few faults were injected, or no job ran")
+
+    if options.offers and not any(name.endswith("at an offer") for name in faults):
+        findings.problems.append("incomplete: no fault hit an offer")
 
     print_details(faults, findings, shows_overlaps=not options.destroy)
     overlaps = findings.overlaps_ms

@@ -2,11 +2,13 @@
 
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 
 from support import processes
-from support.redis import Redis
+from support.proxy import Link
+from support.redis import OFFER, Redis
 from torture.arena import Arena
 from torture.attempt import DEPUTY, GUARDIAN, WITNESS, Attempt
 from torture.contender import Contender
@@ -30,6 +32,31 @@ class Saboteur:
         self.cures: dict[object, tuple[float, Callable[[], object]]] = {}
         self.pace = 0.3 if destroys else self.lease / 20
         self.faults = self._destructive() if destroys else self._survivable()
+        self.turn = threading.Lock()  # ambushes are sprung on the proxies' thread
+        if arena.scene.repertoire.favours_offers:
+            self.faults |= self._ambushes()
+
+    def _ambushes(self) -> dict[str, tuple[float, Fault]]:
+        """Faults that hit a waiter while a release's offer is on its way to it."""
+        names = ["kill front", "kill guardian", "kill group", "terminate front", "stop guardian"]
+        names += ["stop front and guardian", "drop traffic", "stall traffic", "cut connections"]
+        return {f"await an offer to {name}": (12, self._ambush(name)) for name in names}
+
+    def _ambush(self, name: str) -> Fault:
+        def apply(contender: Contender) -> bool:
+            def spring(_: Link, data: bytes) -> bytes:
+                if OFFER.search(data) and self.turn.acquire(blocking=False):
+                    if self.faults[name][1](contender):
+                        self.arena.faults[f"{name}, at an offer"] += 1
+                    self.turn.release()
+                    contender.proxies[0].on_reply = lambda _, data: data
+                return data
+
+            if contender not in self.cures:
+                contender.proxies[0].on_reply = spring
+            return False
+
+        return apply
 
     def _survivable(self) -> dict[str, tuple[float, Fault]]:
         faults: dict[str, tuple[float, Fault]] = {
@@ -81,16 +108,22 @@ class Saboteur:
         arena = self.arena
         names = list(self.faults)
         weights = [self.faults[name][0] for name in names]
-        while arena.tally().total() < count and time.monotonic() < deadline:
+        while self._applied() < count and time.monotonic() < deadline:
             if arena.is_stuck():
                 break
             time.sleep(self.random.expovariate(1 / self.pace))
-            self._cure(time.monotonic())
             [name] = self.random.choices(names, weights)
             holders = arena.holders() if self.random.random() < 0.5 else []
-            if self.faults[name][1](self.random.choice(holders or arena.contenders)):
-                arena.faults[name] += 1
+            with self.turn:
+                self._cure(time.monotonic())
+                if self.faults[name][1](self.random.choice(holders or arena.contenders)):
+                    arena.faults[name] += 1
+        self.turn.acquire()  # for good
         self._cure(float("inf"))
+
+    def _applied(self) -> int:
+        with self.turn:
+            return self.arena.tally().total()
 
     def _for_a_while(self, subject: object, cure: Callable[[], object]) -> bool:
         leases = self.random.choice([0.02, 0.05, 0.1, 0.25, 0.7, 1.5])

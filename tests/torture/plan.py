@@ -130,6 +130,7 @@ class Repertoire:
     lease_ms: int
     is_naive: bool = False
     can_hide_pids: bool = False
+    favours_offers: bool = False
     long_share: float = 0.25  # of the jobs, those that outlast the lease
     began: float = field(default_factory=time.monotonic)
 
@@ -143,6 +144,8 @@ class Repertoire:
             _draw_lock(plan, dice)
             _draw_deploy(plan, dice)
             self._draw_tick(plan, dice)
+            if self.favours_offers and dice.random() < 0.9:
+                plan = _plain_waiter(plan, dice)
             _draw_stopping(plan, dice, may_outlive_loss)
             self._draw_surroundings(plan, dice)
         return plan
@@ -174,6 +177,15 @@ def _draw_lock(plan: Plan, dice: random.Random) -> None:
     else:
         plan.keys, plan.kind = dice.sample(KEYS, dice.choice([1, 1, 2])), dice.choice(KINDS)
         plan.is_pool = plan.has_variables and len(plan.keys) > 1 and dice.random() < 0.6
+
+
+def _plain_waiter(drawn: Plan, dice: random.Random) -> Plan:
+    """One that a release may hand the lock to. Some give up about when their turn comes."""
+    plan = Plan(drawn.form, lease_ms=drawn.lease_ms, manner=drawn.manner)
+    plan.kind = dice.choice([kind for kind in KINDS if kind != "read"])
+    plan.wait_ms = dice.choice([dice.randrange(10, 200), plan.lease_ms, 3 * plan.lease_ms])
+    plan.span_ms = drawn.span_ms if dice.random() < 0.1 else dice.randrange(40)
+    return plan
 
 
 def _draw_deploy(plan: Plan, dice: random.Random) -> None:
