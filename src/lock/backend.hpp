@@ -129,6 +129,9 @@ public:
   // throw.
   virtual Strings await_change(std::span<const Claim> claims, const Deadline& deadline) = 0;
 
+  // Called from inside a wait, which will then stand still for as long as the run is suspended.
+  virtual void before_pause() {}
+
   // Extends the hold to the claim's lease, a revoked one too, whose job is yet to be stopped. Never
   // shortens one, and never recreates one.
   virtual HoldStatus renew(const Claim& claim, const Deadline& deadline) = 0;

@@ -168,7 +168,7 @@ void LockSet::await_change(const Entries& entries, Instant until) {
   // A run that was suspended past its limit still gets its last attempt.
   m_waiter.until = std::max(m_waiter.until, now());
   for (Entry* entry : entries) {
-    entry->must_ask_again = !entry->busy;
+    entry->has_waited = !entry->busy;
     if (entry->busy && (keys.empty() || std::ranges::count(keys, entry->hold.claim.key) > 0)) {
       entry->due = now();
     }

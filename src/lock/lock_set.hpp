@@ -65,10 +65,10 @@ private:
     std::optional<Busy> busy;     // the last answer, unless that was a grant
     Instant due = Instant::min(); // for its next attempt
     Duration round_trip{};
-    bool must_ask_again = false; // as after a wait for other names, which is not the job's time
+    bool has_waited = false; // for other names, which must not count as the job's time
     int64_t settled_token = 0;
 
-    bool is_fresh() const { return !must_ask_again && now() < hold.lease.start_by(); }
+    bool is_fresh() const { return !has_waited && now() < hold.lease.start_by(); }
   };
   using Entries = std::vector<Entry*>;
 

@@ -43,9 +43,11 @@ bool LockSet::attempt(Entry& entry, std::optional<IfBusy> choice) {
 void LockSet::take_answer(Entry& entry, const Attempt& answer, IfBusy chosen) {
   Lease& lease = entry.hold.lease;
   m_is_reached = m_has_answered = true;
+  entry.has_waited = false;
   const auto* grant = std::get_if<Grant>(&answer);
-  const bool is_offer = grant != nullptr && grant->offered_for;
-  entry.round_trip = is_offer ? entry.round_trip : time_since(lease.sent);
+  if (grant == nullptr || !grant->offered_for) {
+    entry.round_trip = time_since(lease.sent);
+  }
   const auto* busy = std::get_if<Busy>(&answer);
   entry.busy = busy != nullptr ? std::optional(*busy) : std::nullopt;
   if (grant != nullptr) {
@@ -58,8 +60,6 @@ void LockSet::take_answer(Entry& entry, const Attempt& answer, IfBusy chosen) {
     entry.due = fresh_for > 0ms || m_need == Need::all ? now() + fresh_for : k_never;
     entry.in_store = busy != nullptr && stays_in_queue(chosen, *busy);
   }
-  // From a slow store, the renewal that an offer needs might not come in time.
-  entry.must_ask_again = is_offer && entry.round_trip > lease.request_timeout() / 4;
   follow_tick(entry);
 }
 

@@ -22,11 +22,11 @@ using GuardianWork = std::function<RunResult(FrontLink&)>;
 constexpr Duration k_witness_delay = 2ms;
 
 [[noreturn]] void be_guardian(Link link, const os::InheritedSignals& inherited, pid_t fronts_pid,
-                              const GuardianWork& work) {
+                              Backend& backend, const GuardianWork& work) {
   std::optional<FrontLink> front;
   RunResult result;
   try {
-    result = work(front.emplace(link, inherited, fronts_pid));
+    result = work(front.emplace(link, inherited, fronts_pid, backend));
   } catch (const Interrupted&) {
     result = RunResult::interruption(front->interruption());
   } catch (const std::exception& error) {
@@ -51,7 +51,7 @@ public:
     m_guardian = os::fork_as(k_guardian_title, plan.argv);
     if (m_guardian == 0) {
       ours.close();
-      be_guardian(Link(std::move(theirs), plan), inherited, front, work);
+      be_guardian(Link(std::move(theirs), plan), inherited, front, *plan.backend, work);
     }
     m_link.emplace(std::move(ours), plan);
   }

@@ -28,6 +28,7 @@ bool FrontLink::interrupts() {
       if (message->kind != Kind::signal) {
         is_paused = false;
       } else if (m_inherited.effect_of(signal) == Effect::stops) {
+        m_backend.before_pause();
         m_was_paused = is_paused = m_link.send({Kind::suspend, {signal}});
       } else {
         consider(signal);

@@ -11,8 +11,8 @@ namespace dlock {
 // front dies or gets a signal that would kill it.
 class FrontLink final : public Interrupter {
 public:
-  FrontLink(Link& link, const os::InheritedSignals& inherited, pid_t front)
-      : m_link(link), m_inherited(inherited), m_front(front) {}
+  FrontLink(Link& link, const os::InheritedSignals& inherited, pid_t front, Backend& backend)
+      : m_link(link), m_inherited(inherited), m_front(front), m_backend(backend) {}
 
   int fd() const override { return m_link.fd(); }
   bool interrupts() override;
@@ -54,6 +54,7 @@ private:
   Link& m_link;
   const os::InheritedSignals& m_inherited;
   pid_t m_front;
+  Backend& m_backend;
   os::SignalReader m_own_signals;
   int m_interruption = 0;
   bool m_was_paused = false;

@@ -45,8 +45,8 @@ def offer(dlock, redis, proxy):
     def attempt(meddle, words):
         proxy.heal()
         redis("FLUSHALL")
-        holder = dlock.hold("--lease", "1h")
-        waiter = dlock.request("-u", proxy.in_front_of(dlock.url), "--lease", "1h", *words)
+        holder = dlock.hold()
+        waiter = dlock.request("-u", proxy.in_front_of(dlock.url), *words)
         await_listener(redis, waiter)
         seen = []
 
@@ -99,7 +99,7 @@ def outcomes(dlock):
 def test_an_offer_becomes_the_hold_that_was_asked_for(dlock, redis, offer, kind):
     made = offer(lambda _: True, "-t", kind, "--note", "why")
     assert made.waiter.await_start().token == made.token
-    until(lambda: redis("PTTL", "lock:job") > 3_000_000, "the full lease")
+    until(lambda: redis("PTTL", "lock:job") > 20_000, "the full lease")
     status = dlock.status()
     [holder] = status["holders"]
     assert (holder["pid"], holder["type"], holder["note"]) == (made.waiter.pid, kind, "why")
@@ -110,12 +110,17 @@ def test_an_offer_becomes_the_hold_that_was_asked_for(dlock, redis, offer, kind)
     assert outcomes(dlock) == ["ran", "ran"]
 
 
-def test_jobs_that_end_before_any_renewal_are_counted_once_each(dlock, proxy):
-    one = f"dlock -u {proxy.in_front_of(dlock.url)} -n job -w 1m true || exit"
-    loops = [dlock.spawn("sh", "-c", f"for i in 1 2 3 4 5; do {one}; done") for _ in range(4)]
-    for loop in loops:
-        loop.finish().succeeds()
-    assert outcomes(dlock) == ["ran"] * 20
+def test_jobs_that_end_before_any_renewal_are_counted_once_each(dlock, redis, proxy):
+    def has_offers():
+        redis("FLUSHALL")
+        one = f"dlock -u {proxy.in_front_of(dlock.url)} -n job -w 1m true || exit"
+        loops = [dlock.spawn("sh", "-c", f"for i in 1 2 3 4 5; do {one}; done") for _ in range(4)]
+        for loop in loops:
+            loop.finish().succeeds()
+        assert outcomes(dlock) == ["ran"] * 20
+        return any(OFFER.search(link.received) for link in proxy.links)
+
+    until(has_offers)
 
 
 @pytest.mark.watchdog
@@ -123,7 +128,7 @@ def test_a_job_that_cannot_confirm_its_offer_is_stopped_before_the_next(dlock, c
     waiter = cut_off()
     [job] = until(lambda: dlock.processes("cat"))
     dlock("-n", "job", "-w", "20s", "-c", f"! kill -0 {job} 2>/dev/null").succeeds()
-    assert waiter.ends().status == 76
+    waiter.ends().fails(76, "handed over", "--lease")
 
 
 @pytest.mark.parametrize("is_overtaken", [False, True])
@@ -154,7 +159,7 @@ def test_a_waiter_that_ends_as_the_offer_comes_was_no_run(dlock, offer, fate):
     made = offer(lambda waiter: os.killpg(waiter.pid, fate), "-t", "fair")
     result = made.waiter.ends()
     assert (result.status, result.out) == (-fate, "")
-    # Long before the hour that it asked for.
+    # Long before the lease that it asked for.
     dlock("-n", "job", "-w", "20s", "true").succeeds()
     assert outcomes(dlock) == ["ran", "ran"]
 
@@ -180,21 +185,65 @@ def test_a_waiter_that_misses_the_message_finds_its_hold(dlock, offer):
     assert outcomes(dlock) == ["ran", "ran"]
 
 
-def is_only_woken(dlock, redis, proxy, *words, before_release=lambda: None):
-    holder = dlock.hold()
-    waiter = dlock.request("-u", proxy.in_front_of(dlock.url), *words)
-    await_listener(redis, waiter)
+@pytest.mark.parametrize("event", ["deleted", "revoked", "frozen"])
+def test_an_offer_that_was_read_late_yields_to_what_happened_meanwhile(dlock, redis, offer, event):
+    made = offer(lambda waiter: os.killpg(waiter.pid, signal.SIGSTOP) or True)
+    until(lambda: redis("PTTL", "lock:job") < 2400 - int(made.message.split()[2]) - 120)
+    if event == "deleted":
+        redis("DEL", "lock:job")
+        other = dlock.hold()
+    elif event == "revoked":
+        dlock.start("release", "--force", "job")
+        until(lambda: all(holder["revoked"] for holder in dlock.status()["holders"]))
+    else:
+        dlock("freeze", "job").succeeds()
+    os.killpg(made.waiter.pid, signal.SIGCONT)
+    if event != "revoked":
+        await_listener(redis, made.waiter)
+        assert not made.waiter.has_output()
+        (other.finish() if event == "deleted" else dlock("thaw", "job")).succeeds()
+    assert made.waiter.await_start().token > made.token
+    made.waiter.finish().succeeds()
+
+
+def asks_for_offer(dlock, redis, *words, **options):
+    dlock.hold()
+    return "terms" in await_listener(redis, dlock.request(*words, **options))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *("--no-renew", "--lease 31s", "-t read", "-n other", "-n other --any"),
+        *("--min-hold 1ms", "--dedupe 1h", "--supersede waiting", "--schedule @yearly"),
+    ],
+)
+def test_other_claims_ask_for_themselves(dlock, redis, options):
+    if "--any" in options:
+        dlock.hold(name="other")
+    assert not asks_for_offer(dlock, redis, *options.split())
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_only_an_outermost_run_asks_for_an_offer(dlock, redis, is_nested):
+    around = {"DLOCK_HOLDS": "dlock-" + "0" * 32 if is_nested else None}
+    assert asks_for_offer(dlock, redis, env=around) != is_nested
+
+
+def test_a_server_that_may_have_restarted_is_asked_for_no_offer(dlock, redis, proxy):
+    young = lambda found: found[1] + b"0" * len(found[2])
+    proxy.on_reply = lambda _, data: re.sub(rb"(uptime_in_seconds:)(\d+)", young, data)
+    assert not asks_for_offer(dlock, redis, "-u", proxy.in_front_of(dlock.url))
+
+
+def is_only_woken(dlock, redis, proxy, *holders_options, before_release=lambda: None):
+    holder = dlock.hold(*holders_options)
+    waiter = dlock.request("-u", proxy.in_front_of(dlock.url))
+    assert "terms" in await_listener(redis, waiter)
     before_release()
     holder.finish().succeeds()
     waiter.await_start().finish().succeeds()
     return not any(OFFER.search(link.received) for link in proxy.links)
-
-
-@pytest.mark.parametrize(
-    "options", ["--no-renew", "--min-hold 1ms", "--dedupe 1h", "--supersede waiting", "-t read"]
-)
-def test_other_claims_ask_for_themselves(dlock, redis, proxy, options):
-    assert is_only_woken(dlock, redis, proxy, *options.split())
 
 
 @pytest.mark.parametrize("channel", ["redisson_lock__channel", "redisson_rwlock"])
@@ -203,18 +252,16 @@ def test_a_listening_java_waiter_sees_the_lock_free(dlock, redis, proxy, channel
     assert is_only_woken(dlock, redis, proxy)
 
 
+def test_no_offer_voids_a_dedupe_key(dlock, redis, proxy):
+    assert is_only_woken(dlock, redis, proxy, "--dedupe", "1h", "--dedupe-key", "A")
+
+
 def test_a_replica_that_joins_during_the_wait_must_have_the_grant(client, own):
     primary, replica = own(Redis("--repl-diskless-sync-delay", 0)), own(Redis())
     primary.await_maturity()
     dlock, proxy = client(primary.url), own(Proxy(primary.port))
     assert is_only_woken(dlock, primary, proxy, before_release=lambda: replica.follow(primary))
     assert b"WAIT" in proxy.links[0].sent
-
-
-def test_a_server_that_may_have_restarted_makes_no_offer(dlock, redis, proxy):
-    young = lambda found: found[1] + b"0" * len(found[2])
-    proxy.on_reply = lambda _, data: re.sub(rb"(uptime_in_seconds:)(\d+)", young, data)
-    assert is_only_woken(dlock, redis, proxy)
 
 
 def test_a_freeze_keeps_the_next_waiter_out(dlock, redis):

@@ -11,7 +11,7 @@ from support.waiting import until
 BINARY = os.environ.get("DLOCK_TEST_REDIS_SERVER", "redis-server")
 
 # The channel and the message by which a release hands the lock to a waiter.
-OFFER = re.compile(rb"\r\nmessage\r\n\$\d+\r\n(\S+)\r\n\$\d+\r\n(\d+ \d+ \d+)\r\n")
+OFFER = re.compile(rb"\r\nmessage\r\n\$\d+\r\n(\S+)\r\n\$\d+\r\n(\d+ \d+ \d+ \d+)\r\n")
 
 
 class RedisError(Exception):

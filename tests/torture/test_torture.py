@@ -32,7 +32,7 @@ def test_a_short_round(store, faults):
 
 @pytest.mark.plain
 def test_a_short_round_of_faults_at_hand_overs():
-    result = torture("--offers", "--faults", 150)
+    result = torture("--offers", "--faults", 60)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

@@ -11,6 +11,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <utility>
+
 namespace dlock::local {
 
 namespace {
@@ -52,7 +54,8 @@ public:
       const StoreTime expiry = store_time() + patience;
       Entry* const entry = page.find(claim.owner);
       if (entry == nullptr) {
-        if (!page.entries.empty()) {
+        // Which saves a second attempt, unless an earlier one may have missed a ring.
+        if (!std::exchange(m_has_entered, true) && !page.entries.empty()) {
           presence().install_bell(claim.owner);
         }
         page.entries.push_back({claim.owner, ++page.last_position, expiry, true,
@@ -248,6 +251,7 @@ private:
   std::optional<Presence> m_presence;
   std::optional<LockFile> m_file;
   std::string m_open_key;
+  bool m_has_entered = false;
 };
 
 } // namespace

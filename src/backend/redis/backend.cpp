@@ -40,7 +40,8 @@ public:
 
   Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
     Wait& wait = m_waits[claim.key + claim.owner];
-    if (const auto offer = std::exchange(wait.offer, std::nullopt)) {
+    if (const auto offer =
+            read_offer(std::exchange(wait.message, {}), serial_at(wait.sent), wait.sent)) {
       wait.may_hold = true;
       m_unconfirmed_token = offer->token;
       return settled(*offer);
@@ -99,6 +100,9 @@ public:
     }
     return due_after(claims, await_messages(servers, until));
   }
+
+  // A release passes over a waiter that does not listen.
+  void before_pause() override { m_router.hang_up_listeners(); }
 
   HoldStatus renew(const Claim& claim, const Deadline& deadline) override {
     const Reply reply =
@@ -205,7 +209,7 @@ private:
     bool summoned = false;
     bool may_hold = false;
     std::string twin_zone; // the rule of the zone on record, once it is known to give our ticks
-    std::optional<Grant> offer;
+    std::string message;   // the last that was meant for it
   };
 
   Request request_for(const Claim& claim, IfBusy if_busy, Wait& wait) {
@@ -258,7 +262,7 @@ private:
         if (channel == own_channel) {
           ++summons;
           wait.summoned = true;
-          wait.offer = read_offer(message, serial_at(wait.sent), wait.sent);
+          wait.message = message;
         }
       }
       if (wait.summoned || now() >= wait.retry_at) {

@@ -3,7 +3,9 @@
 namespace dlock::redis {
 
 bool could_take_offer(Router& router, const Claim& claim) {
-  return claim.takes_offers && claim.type.access == Access::exclusive && claim.ancestors.empty() &&
+  // A longer lease is asked for to ride out more than an offer does.
+  return claim.takes_offers && claim.lease <= Claim().lease &&
+         claim.type.access == Access::exclusive && claim.ancestors.empty() &&
          !claim.relies_on_marks() && claim.supersede == Supersede::no &&
          router.settings().replicas.value_or(0) == 0 && !router.topology().has_arbiter();
 }
@@ -14,15 +16,16 @@ bool may_trust_offers(const Server& server, const Info& info) {
 }
 
 std::optional<Grant> read_offer(std::string_view message, int64_t serial, Instant sent) {
-  const auto words = split(message, ' ');
-  if (words.size() != 3 || to_integer(words[0]) != serial) {
+  constexpr Duration k_longest_lag = 100ms;
+  std::vector<int64_t> numbers;
+  for (const std::string_view word : split(message, ' ')) {
+    numbers.push_back(to_integer(word).value_or(0));
+  }
+  if (numbers.size() != 4 || numbers[0] != serial ||
+      time_since(sent) - k_longest_lag > Duration(numbers[2])) {
     return std::nullopt;
   }
-  const auto token = to_integer(words[1]);
-  const auto span = to_integer(words[2]);
-  return token && span ? std::optional(Grant{
-                             .token = *token, .valid_for = Duration(*span), .offered_for = sent})
-                       : std::nullopt;
+  return Grant{.token = numbers[1], .valid_for = Duration(numbers[3]), .offered_for = sent};
 }
 
 } // namespace dlock::redis

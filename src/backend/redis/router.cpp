@@ -192,6 +192,14 @@ Reply Router::ask_if_offered(Server& server, const Command& command, const Deadl
   return {};
 }
 
+void Router::hang_up_listeners() {
+  for (const auto& [address, server] : m_servers) {
+    if (server.listener) {
+      shutdown(server.listener->fd(), SHUT_RDWR);
+    }
+  }
+}
+
 bool Router::take_breakage() {
   return std::exchange(m_broke, false);
 }

@@ -56,6 +56,9 @@ public:
   // The same, but nil if the server does not offer the command, which it is then not asked again.
   Reply ask_if_offered(Server& server, const Command& command, const Deadline& deadline);
 
+  // Their descriptors stay open, for a wait that is under way.
+  void hang_up_listeners();
+
   // Whether a connection has failed since the last call of this.
   bool take_breakage();
 

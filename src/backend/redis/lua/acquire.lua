@@ -184,6 +184,7 @@ local function weigh_claim()
   if request.again then
     forget_lapsed_grant()
   end
+  drop_overruled_offer()
   local kind, size = kind_and_size()
   if size and (size ~= amount('permits') or kind == 'semaphore' and not request.permits) then
     return { result = 'wrong_size', permits = kind == 'semaphore' and size }

@@ -1,4 +1,4 @@
--- A release hands a free lock to the next waiter as an offer: a hold that lasts only as long as that
+-- A release hands a free lock to the next waiter as an offer: a hold that lasts no longer than that
 -- one's place would have, since it may be stopped or cut off. An offer keeps no history, and so is no
 -- run for any version, until its owner is heard from.
 
@@ -13,27 +13,39 @@ end
 local function remember_lapsed_offer()
   if not select(2, read_receipt()) and not find_lost_run() then
     local hold = new_hold()
-    hold.token, hold.since = request.offer, math.floor(request.offer / 1000)
+    hold.token, hold.since = request.offer, math.min(math.floor(request.offer / 1000), now)
     count(hold.history, { acquired = 1 })
-    remember_run(hold, 'lost', now, nil, 0)
+    remember_run(hold, 'lost', now, nil, amount('waited'))
   end
 end
 
--- Java's waiters must see the lock free, and only a client can wait for replicas.
+-- For a caller that is still waiting, and so is subject to what an operator has done since.
+local function drop_overruled_offer()
+  local hold = request.ticket and load_hold(request.owner)
+  if hold and hold.offered and (hold.revoked or load_freeze()) then
+    call('hdel', key.holds, hold.owner)
+    trim_field(hold)
+  end
+end
+
+-- Java's waiters must see the lock free, a new token would void a dedupe key, and only a client can
+-- wait for replicas.
 local function may_offer(waiter)
   local head = call('lindex', key.fair_queue, 0)
   local is_next = head == waiter.owner or waiter.type ~= 'fair' and (not head or is_ours(head))
-  return is_next and call('exists', key.holds, key.marks) == 0
+  return is_next and call('exists', key.holds, key.marks) == 0 and call('hexists', key.state, 'dedupe_key') == 0
     and info_says('replication', 'role:master') and info_says('replication', 'connected_slaves:0')
 end
 
--- The message names the request that it answers, from whose sending the waiter counts its lease.
+-- The message is the serial of the request that it answers, the token, and the time from that request
+-- to the offer and to its end.
 local function offer_lock(waiter)
   local terms = waiter.terms
-  local span = terms and math.min(terms.lease, waiter.expires - terms.asked)
+  local span = terms and math.min(terms.lease, k_heartbeat + k_heartbeat_slack)
   if not (is_freed_unheard and span and now - terms.asked < span / 3 and may_offer(waiter)) then
     return
   end
+  -- take() reads nothing else of the caller's.
   local own = request
   request = waiter
   request.access, request.offered = 'exclusive', true
@@ -43,6 +55,7 @@ local function offer_lock(waiter)
   request = own
   if is_taken then
     drop_waiter(waiter.owner, waiter)
-    try('publish', private_channel(waiter.owner), terms.serial .. ' ' .. hold.token .. ' ' .. whole(span))
+    try('publish', private_channel(waiter.owner),
+      table.concat({ terms.serial, hold.token, now - terms.asked, span }, ' '))
   end
 end
