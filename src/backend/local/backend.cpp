@@ -11,6 +11,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include <set>
 #include <utility>
 
 namespace dlock::local {
@@ -124,7 +125,12 @@ public:
     if (!names) {
       throw folder().failure("list", "");
     }
-    survey_each(keys_of(*names, {now() + patience}), query, patience, visit);
+    const Strings keys = keys_of(*names, {now() + patience});
+    for (const std::string& key : std::set(keys.begin(), keys.end())) {
+      if (query.wanted(key)) {
+        visit(key, read(key, Detail::display, {now() + patience}));
+      }
+    }
   }
 
   // It goes on where the last sweep ended, since listing a large folder would take all the time.

@@ -1,17 +1,8 @@
 #include "backend/queue/storage.hpp"
 
 #include <random>
-#include <set>
 
 namespace dlock::queue {
-
-void Storage::survey_each(Strings keys, const ListQuery& query, Duration patience,
-                          const Visitor& visit) {
-  std::erase_if(keys, std::not_fn(query.wanted));
-  for (const std::string& key : std::set(keys.begin(), keys.end())) {
-    visit(key, read(key, Detail::display, {now() + patience}));
-  }
-}
 
 size_t Storage::sweep_among(const Strings& keys, const Judge& is_obsolete,
                             const Deadline& deadline) {

@@ -102,7 +102,6 @@ public:
 
 protected:
   // For a storage that can only name its keys, and read them one by one.
-  void survey_each(Strings keys, const ListQuery& query, Duration patience, const Visitor& visit);
   size_t sweep_among(const Strings& keys, const Judge& is_obsolete, const Deadline& deadline);
 };
 

@@ -6,6 +6,7 @@
 #include "net/url.hpp"
 
 #include <map>
+#include <set>
 #include <utility>
 
 namespace dlock::zookeeper {
@@ -140,9 +141,26 @@ public:
   }
 
   void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
-    m_is_surveying = true;
-    survey_each(keys({now() + patience}), query, patience, visit);
-    m_is_surveying = false;
+    constexpr size_t k_batch = 24; // each read that is under way takes a descriptor
+    std::set<std::string> wanted;
+    std::ranges::copy_if(keys({now() + patience}), std::inserter(wanted, wanted.end()),
+                         query.wanted);
+    const Strings all(wanted.begin(), wanted.end());
+    for (size_t first = 0; first < all.size(); first += k_batch) {
+      const auto batch = std::span(all).subspan(first, std::min(k_batch, all.size() - first));
+      const std::unique_ptr<ZooKeeperStorage, void (*)(ZooKeeperStorage*)> end(
+          this, [](ZooKeeperStorage* self) {
+            self->m_is_surveying = false;
+            if (self->m_session) {
+              self->m_session->forget_answers();
+            }
+          });
+      m_is_surveying = true;
+      ask_ahead(batch, {now() + patience});
+      for (const std::string& key : batch) {
+        visit(key, read(key, Detail::display, {now() + patience}));
+      }
+    }
   }
 
   size_t sweep(const Judge& is_obsolete, const Deadline& deadline) override {
@@ -193,6 +211,21 @@ private:
       }
     }
     return found;
+  }
+
+  // For what read() will want, in its order: of the tickets, only one.
+  void ask_ahead(std::span<const std::string> keys, const Deadline& deadline) {
+    Session& link = session(deadline);
+    for (const std::string& key : keys) {
+      link.ask_ahead(Part::data, record_path(key), deadline);
+      link.ask_ahead(Part::children, lock_path(key), deadline);
+    }
+    for (const std::string& key : keys) {
+      if (const Strings names = link.children(lock_path(key), false, deadline).children;
+          !names.empty()) {
+        link.ask_ahead(Part::data, cat(lock_path(key), "/", names.front()), deadline);
+      }
+    }
   }
 
   Session& session(const Deadline& deadline) {

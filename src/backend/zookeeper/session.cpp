@@ -249,18 +249,22 @@ void Session::await_connection(const Deadline& deadline) {
 }
 
 template <typename Start>
-Answer Session::perform(const std::shared_ptr<Call>& call, const Deadline& deadline,
-                        const Start& start) {
+std::shared_ptr<Session::Call> Session::begin(std::shared_ptr<Call> call, const Deadline& deadline,
+                                              const Start& start) {
   m_state->answers = false;
   await_connection(deadline);
   // The library refuses a request before it has queued it, or else always completes it.
-  auto context = std::make_unique<std::shared_ptr<Call>>(call);
-  int result = start(m_state->handle, context.get());
-  if (result == ZOK) {
-    std::ignore = context.release();
-    await_or_move_on(call->done, deadline);
-    result = call->result;
+  auto* const context = new std::shared_ptr<Call>(call);
+  if (const int refusal = start(m_state->handle, context); refusal != ZOK) {
+    Call::complete(context, refusal);
   }
+  return call;
+}
+
+Answer Session::finish(const std::shared_ptr<Call>& call, const Deadline& deadline) {
+  m_state->answers = false;
+  await_or_move_on(call->done, deadline);
+  const int result = call->result;
   m_state->answers = fault_of(result) != Fault::transient;
   switch (result) {
   case ZOK:
@@ -276,27 +280,39 @@ Answer Session::perform(const std::shared_ptr<Call>& call, const Deadline& deadl
   }
 }
 
-Answer Session::get(const std::string& path, bool watch, const Deadline& deadline) {
-  return perform(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
-    const auto done = [](int code, const char* data, int size, const Stat* stat,
-                         const void* context) {
-      Call::complete(context, code, stat, [&](Answer& answer) {
-        answer.data.assign(data != nullptr ? data : "", static_cast<size_t>(std::max(size, 0)));
-      });
-    };
-    return zk().zoo_aget(handle, path.c_str(), watch ? 1 : 0, done, call);
+std::shared_ptr<Session::Call> Session::begin_read(Part part, const std::string& path, bool watch,
+                                                   const Deadline& deadline) {
+  if (const auto asked = m_asked_ahead.find({part, path}); asked != m_asked_ahead.end()) {
+    return asked->second;
+  }
+  const auto got_data = [](int code, const char* data, int size, const Stat* stat,
+                           const void* context) {
+    Call::complete(context, code, stat, [&](Answer& answer) {
+      answer.data.assign(data != nullptr ? data : "", static_cast<size_t>(std::max(size, 0)));
+    });
+  };
+  const auto got_children = [](int code, const String_vector* names, const void* context) {
+    Call::complete(context, code, nullptr, [&](Answer& answer) {
+      answer.children.assign(names->data, names->data + names->count);
+    });
+  };
+  return begin(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
+    return part == Part::data
+               ? zk().zoo_aget(handle, path.c_str(), watch ? 1 : 0, got_data, call)
+               : zk().zoo_aget_children(handle, path.c_str(), watch ? 1 : 0, got_children, call);
   });
 }
 
+Answer Session::get(const std::string& path, bool watch, const Deadline& deadline) {
+  return finish(begin_read(Part::data, path, watch, deadline), deadline);
+}
+
 Answer Session::children(const std::string& path, bool watch, const Deadline& deadline) {
-  return perform(std::make_shared<Call>(), deadline, [&](zhandle_t* handle, const void* call) {
-    const auto done = [](int code, const String_vector* names, const void* context) {
-      Call::complete(context, code, nullptr, [&](Answer& answer) {
-        answer.children.assign(names->data, names->data + names->count);
-      });
-    };
-    return zk().zoo_aget_children(handle, path.c_str(), watch ? 1 : 0, done, call);
-  });
+  return finish(begin_read(Part::children, path, watch, deadline), deadline);
+}
+
+void Session::ask_ahead(Part part, const std::string& path, const Deadline& deadline) {
+  m_asked_ahead.emplace(std::pair(part, path), begin_read(part, path, false, deadline));
 }
 
 Answer Session::set(const std::string& path, const Deadline& deadline) {

@@ -5,6 +5,7 @@
 #include "net/socket.hpp"
 #include "os/deadline.hpp"
 
+#include <map>
 #include <memory>
 #include <set>
 
@@ -14,6 +15,8 @@ namespace dlock::zookeeper {
 enum class Code { ok, no_node, node_exists, bad_version };
 
 enum class Lifetime { persistent, container, ephemeral, ephemeral_sequential };
+
+enum class Part { data, children };
 
 struct Answer {
   Code code = Code::ok;
@@ -61,6 +64,11 @@ public:
   // All the steps or none.
   Code transact(const std::vector<Step>& steps, const Deadline& deadline);
 
+  // Sends a read now, whose answer get or children gives until it is forgotten. The server answers
+  // in order.
+  void ask_ahead(Part part, const std::string& path, const Deadline& deadline);
+  void forget_answers() { m_asked_ahead.clear(); }
+
   // Returns when a watch has fired or the connection has changed.
   void await_event(const Deadline& deadline);
 
@@ -69,7 +77,15 @@ private:
   struct Call;
 
   template <typename Start>
-  Answer perform(const std::shared_ptr<Call>& call, const Deadline& deadline, const Start& start);
+  std::shared_ptr<Call> begin(std::shared_ptr<Call> call, const Deadline& deadline,
+                              const Start& start);
+  std::shared_ptr<Call> begin_read(Part part, const std::string& path, bool watch,
+                                   const Deadline& deadline);
+  Answer finish(const std::shared_ptr<Call>& call, const Deadline& deadline);
+  template <typename Start>
+  Answer perform(std::shared_ptr<Call> call, const Deadline& deadline, const Start& start) {
+    return finish(begin(std::move(call), deadline, start), deadline);
+  }
   void await_connection(const Deadline& deadline);
   bool await_or_move_on(const os::Event& event, const Deadline& deadline) const;
   std::string resolve_servers(const Deadline& deadline);
@@ -81,6 +97,7 @@ private:
   Instant m_resolved_at;
   std::string m_digest;
   std::shared_ptr<State> m_state;
+  std::map<std::pair<Part, std::string>, std::shared_ptr<Call>> m_asked_ahead;
 };
 
 } // namespace dlock::zookeeper
