@@ -52,3 +52,12 @@ TEST_CASE("a revocation wakes the holder, and leaves its ticket") {
   CHECK(change.removed.empty());
   CHECK(Record::decode(change.record.value_or("")).holds.at(0).revocation.by == "ann@web2");
 }
+
+TEST_CASE("a waiter that leaves makes a release that would wake it read the queue again") {
+  Snapshot snapshot = granted_to(some_claim());
+  const Claim leaver = some_claim();
+  snapshot.tickets.push_back({Claimant::of(leaver, k_time), 2});
+  CHECK_FALSE(LockRules("k", snapshot).release(leaver, {}).record);
+  snapshot.tickets.push_back({Claimant::of(some_claim(), k_time), 3});
+  CHECK(LockRules("k", snapshot).release(leaver, {}).record);
+}

@@ -21,6 +21,8 @@ constexpr Duration k_sweep_time = 1s;
 // For as long as most of what it finds is old, it goes on for this long.
 constexpr Duration k_backlog_time = 100ms;
 
+constexpr Duration k_time_to_release = 50ms;
+
 Grant grant_of(const HoldRecord& hold, Duration validity) {
   return {hold.token, hold.slot, validity};
 }
@@ -171,6 +173,7 @@ private:
     Pace pace;
     bool is_woken = true;
     Instant retry_at;
+    Instant joined = now();
     Instant ticket_lasts_until = Instant::min();
     std::vector<Ticket> watched;
     bool is_new_name = false;
@@ -283,7 +286,10 @@ private:
     const Duration interval = progress.pace.next_visit(busy.place, progress.is_woken, now());
     // A lock that is on its way to an earlier waiter may find that one dead.
     const bool is_in_doubt = progress.is_woken && !busy.holder && !busy.freeze;
-    progress.retry_at = now() + std::min(is_in_doubt ? interval / 4 : interval, unattended + 1ms);
+    // A release that read the queue just before this waiter joined it wakes nobody.
+    const bool is_new = busy.place == 1 && time_since(progress.joined) < k_time_to_release;
+    progress.retry_at = now() + std::min({is_in_doubt ? interval / 4 : interval, unattended + 1ms,
+                                          is_new ? k_time_to_release : interval});
   }
 
   // These stores expire nothing by themselves.

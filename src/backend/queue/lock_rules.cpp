@@ -317,8 +317,20 @@ void LockRules::remove_ticket(const std::string& owner) {
   m_change.removed.push_back(owner);
 }
 
+// A release that is under way may mean to wake that waiter, and must notice that it has left.
+bool LockRules::removes_one_of_the_next() const {
+  constexpr size_t k_next = 8;
+  const std::span tickets(m_snapshot.tickets);
+  const size_t holds = m_record.holds.size();
+  return m_snapshot.version != 0 && !m_change.removed.empty() && !queue().waiting.empty() &&
+         std::ranges::any_of(tickets.first(std::min(holds + k_next, tickets.size())),
+                             [this](const Ticket& ticket) {
+                               return std::ranges::count(m_change.removed, ticket.who.owner) > 0;
+                             });
+}
+
 Change LockRules::finish(bool record_changed, int64_t permits) {
-  if (record_changed || m_is_edited) {
+  if (record_changed || m_is_edited || removes_one_of_the_next()) {
     // Which keeps 0.1, too, from clearing the record out.
     m_record.needed_until =
         std::max(m_record.needed_until, m_record.tick_mark.value_or(TickMark()).kept_until);

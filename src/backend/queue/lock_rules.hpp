@@ -35,6 +35,7 @@ private:
   void remember(HoldRecord& hold, Outcome outcome, std::optional<int64_t> status, Duration waited);
   Counters* counters(Duration history);
   void remove_ticket(const std::string& owner);
+  bool removes_one_of_the_next() const;
   Change finish(bool record_changed, int64_t permits);
 
   bool m_is_edited = false;
