@@ -7,10 +7,10 @@ import time
 
 from bench.harness import Harness, Words
 from bench.targets import PATIENT
-from support.java import REDISSON_VERSIONS, Peer
+from support.java import REDISSON_VERSIONS, JavaThread, Peer
 from support.waiting import until
 
-LOOPS, SECONDS, JAVA_TURNS = 4, 4, 100
+LOOPS, SECONDS, JAVA_TURNS = 4, 4, 50
 
 
 def start_loops(bench: Harness, wrapper: Words, label: str) -> None:
@@ -30,30 +30,38 @@ def stop_loops(bench: Harness) -> collections.Counter[str]:
     return collections.Counter(sign[0] for sign in signs[::2])
 
 
+def jobs_before_java(bench: Harness, wrapper: Words, thread: JavaThread) -> list[int]:
+    bench.dlock.write("stamps", "")
+    start_loops(bench, wrapper, "job")
+    until(lambda: len(bench.dlock.lines("stamps")) > 100)
+    waits = []
+    for _ in range(JAVA_TURNS):
+        began = len(bench.dlock.lines("stamps"))
+        thread("lock")
+        waits.append((len(bench.dlock.lines("stamps")) - began) // 2)
+        thread("unlock")
+        time.sleep(0.02)
+    stop_loops(bench)
+    return waits
+
+
 def sharing(bench: Harness) -> None:
     released = shutil.which("dlock-0.1")
     with Peer(REDISSON_VERSIONS[-1], "single", bench.redis.url, 3000) as java:
         for kind in ("reentrant", "fair"):
-            ours = bench.wrap("-t", kind, *PATIENT)
-            measure = f"{kind}, {LOOPS} loops of dlock beside others"
-            bench.dlock.write("stamps", "")
-            start_loops(bench, ours, "ours")
-            until(lambda: len(bench.dlock.lines("stamps")) > 100)
-            thread, waits = java.thread(kind, "lock:job"), []
-            for _ in range(JAVA_TURNS):
-                began = len(bench.dlock.lines("stamps"))
-                thread("lock")
-                waits.append((len(bench.dlock.lines("stamps")) - began) // 2)
-                thread("unlock")
-                time.sleep(0.02)
-            stop_loops(bench)
-            bench.record(measure, "jobs that Java waits for, mean", sum(waits) / len(waits), "jobs")
-            bench.record(measure, "the same, at most", max(waits), "")
+            measure = f"{kind}, {LOOPS} loops beside others"
+            tools = {"dlock": bench.wrap("-t", kind, *PATIENT)}
             if released:
+                tools["0.1"] = [released, *tools["dlock"][1:]]
                 bench.dlock.write("stamps", "")
-                start_loops(bench, ours, "ours")
-                start_loops(bench, [released, *ours[1:]], "released")
+                for name, wrapper in tools.items():
+                    start_loops(bench, wrapper, name)
                 time.sleep(SECONDS)
                 jobs = stop_loops(bench)
-                share = 100 * jobs["released"] / jobs.total()
+                share = 100 * jobs["0.1"] / jobs.total()
                 bench.record(measure, "share of as many loops of 0.1", share, "%")
+            for name, wrapper in tools.items():
+                waits = jobs_before_java(bench, wrapper, java.thread(kind, "lock:job"))
+                mean = sum(waits) / len(waits)
+                bench.record(measure, f"Java waits for {name}, mean", mean, "jobs")
+                bench.record(measure, f"Java waits for {name}, at most", max(waits), "jobs")

@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import signal
+import socket
 import statistics
 import subprocess
 import time
@@ -96,8 +97,16 @@ def handing_over(bench: Harness) -> None:
         proxy.delay = 0.02
         far = bench.wrap_static("-u", proxy.in_front_of(bench.redis.url), *PATIENT)
         gap = bench.contend(far, 8, 4).gap_ms
+        trips = []
+        with socket.create_connection(("127.0.0.1", proxy.port)) as connection:
+            for _ in range(21):
+                began = time.monotonic()
+                connection.sendall(b"PING\r\n")
+                connection.recv(100)
+                trips.append((time.monotonic() - began) * 1000)
+    bench.record(measure, "a PING", statistics.median(trips), "ms")
     bench.record(measure, "dlock, static", gap, "ms")
-    bench.judge(measure, "round trips", gap / 20, "x", at_most=1.25)
+    bench.judge(measure, "round trips", gap / statistics.median(trips), "x", at_most=1.25)
 
 
 def queueing(bench: Harness) -> None:
