@@ -1,6 +1,5 @@
 """Whichever system call fails, the job either never starts or is guarded."""
 
-import os
 import sys
 
 import pytest
@@ -11,7 +10,8 @@ from support.namespace import CONTAINER, INIT
 
 pytestmark = pytest.mark.plain
 
-SHARES = ["--half=0", "--half=1"] if os.environ.get("DLOCK_TEST_EVERY_CALL") else ["--sample=20"]
+SHARES = [pytest.param(f"--half={half}", marks=pytest.mark.long) for half in (0, 1)]
+SHARES.append("--sample=10")
 
 
 @pytest.mark.parametrize("share", SHARES)

@@ -204,6 +204,7 @@ def test_libpq_does_not_write_to_the_jobs_stderr(client, fresh_url):
 
 @pytest.mark.plain
 @pytest.mark.parametrize("limit, count", [("server", 200), ("role", 40)])
+@pytest.mark.long
 def test_waiters_on_20_connections_all_get_their_turn_and_starve_no_job(client, own, limit, count):
     server = own(Postgres("fsync=off", f"max_connections={20 if limit == 'server' else 100}"))
     server.sql("CREATE ROLE cron LOGIN PASSWORD 'pw' CONNECTION LIMIT 20")

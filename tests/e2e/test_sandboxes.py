@@ -88,6 +88,7 @@ def test_under_qemu_user(dlock, file):
 if os.geteuid() == 0 or os.environ.get("CI") == "true":
 
     @pytest.mark.parametrize("file", UNDER_GVISOR)
+    @pytest.mark.long
     def test_under_gvisor(dlock, file):
         dlock.env |= {"DLOCK_BUILD": str(build.BUILD), "PYTHONPATH": str(build.ROOT / "tests")}
         command = [*pytest_command(file, UNDER_GVISOR[file]), "-p", "support.gvisor"]

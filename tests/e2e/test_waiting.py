@@ -26,6 +26,7 @@ def count_in_parallel(dlock, kind, loops, rounds):
 
 @pytest.mark.plain
 @pytest.mark.parametrize("kind", ["reentrant", "fair", "write", "fenced"])
+@pytest.mark.long
 def test_sixteen_loops_count_exactly(dlock, redis, kind):
     assert count_in_parallel(dlock, f"-t {kind}", 16, 125) == 2000
     assert redis.lasting_keys() == []

@@ -22,7 +22,7 @@ def torture(*words):
         ("zookeeper", 20),
         pytest.param("sentinel", 1, marks=pytest.mark.plain),
         pytest.param("cluster", 1, marks=pytest.mark.plain),
-        pytest.param("postgres-standby", 2, marks=pytest.mark.plain),
+        pytest.param("postgres-standby", 2, marks=[pytest.mark.plain, pytest.mark.long]),
     ],
 )
 def test_a_short_round(store, faults):
