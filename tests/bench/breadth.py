@@ -175,12 +175,17 @@ def killing(bench: Harness) -> None:
         until(functools.partial(bench.dlock.lines, name))
         processes.send(first.pid, signal.SIGKILL)
         successors[name] = (time.monotonic_ns(), bench.dlock.spawn(*wrapper, "life", name, "B", 50))
+    measure, end = "wrapper killed under a 75 s job", time.monotonic() + 90
     for name, (killed, successor) in successors.items():
-        successor.finish(patience=120)
+        try:
+            successor.finish(patience=max(end - time.monotonic(), 1))
+        except subprocess.TimeoutExpired:
+            successor.process.kill()
+            bench.record(measure, f"{name}, still locked after", 90, "s")
+            continue
         signs = [line.split() for line in bench.dlock.lines(name)]
         start = min(int(sign[3]) for sign in signs if sign[0] == "B")
         overlapped = any(sign[0] == "A" and int(sign[3]) > start for sign in signs)
-        measure = "wrapper killed under a 75 s job"
         bench.record(measure, f"{name}, next job starts after", (start - killed) / 1e9, "s")
         bench.record(measure, f"{name}, overlaps", overlapped, "")
     until(lambda: not bench.dlock.processes("life"), patience=120)
