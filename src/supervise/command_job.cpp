@@ -188,8 +188,10 @@ RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) 
   const auto own_tree = fronts_tree.for_child();
   ProcessTree& tree = own_tree ? *own_tree : fronts_tree;
   std::optional<CommandJob> job;
-  const auto prepare = [&]() -> CommandJob& {
-    return job ? *job : job.emplace(plan, front, tree.adopts_orphans());
+  const auto prepare = [&] {
+    if (!job) {
+      job.emplace(plan, front, tree.adopts_orphans());
+    }
   };
   // A run that may wait gets the fork out of the way. Any other is spared it if it is refused.
   if (plan.wait != 0ms || !plan.backend->leaves_no_trace()) {

@@ -21,6 +21,7 @@ constexpr Duration k_sweep_time = 1s;
 // For as long as most of what it finds is old, it goes on for this long.
 constexpr Duration k_backlog_time = 100ms;
 
+// From a release's reading of the queue to its commit, with room to spare.
 constexpr Duration k_time_to_release = 50ms;
 
 Grant grant_of(const HoldRecord& hold, Duration validity) {

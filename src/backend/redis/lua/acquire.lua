@@ -209,6 +209,7 @@ local function weigh_claim()
   return decide(kind, waiter, mark)
 end
 
+-- With none of these keys, weigh_claim() would grant a plain claim in the same way.
 function operations.acquire()
   if request.access ~= 'exclusive' or has_marks or request.supersede or request.again
       or call('exists', key.lock, key.holds, key.waiters, key.fair_queue, key.marks, key.receipt) > 0 then

@@ -15,7 +15,7 @@ function(dlock_read_lua result)
 endfunction()
 
 # A function is defined before its uses, and from "local function" or "function" to "end", both at
-# the start of a line. So one pass from the end finds those that `kept` and nothing kept has named.
+# the start of a line. So one pass from the end keeps the roots, and what anything kept has named.
 function(dlock_reachable_lua result unreached roots rest kept)
   set(left "")
   while(ON)
