@@ -19,9 +19,9 @@ struct Grant {
   Duration valid_for{}; // from when the request was sent; at most the claim's lease
   // The store may have forgotten a holder, which needs this long to notice and stop.
   Duration settle{};
-  // Of an offer, which a release has made: the sending of the earlier request that it answers. It
-  // is short, and is to be renewed at once.
-  std::optional<Instant> offered_for;
+  // Of an offer, which a release has made no earlier than this. It counts from then, is short, and
+  // is to be renewed at once.
+  std::optional<Instant> offered_at;
 };
 
 struct Busy {

@@ -45,14 +45,14 @@ void LockSet::take_answer(Entry& entry, const Attempt& answer, IfBusy chosen) {
   m_is_reached = m_has_answered = true;
   entry.has_waited = false;
   const auto* grant = std::get_if<Grant>(&answer);
-  if (grant == nullptr || !grant->offered_for) {
+  if (grant == nullptr || !grant->offered_at) {
     entry.round_trip = time_since(lease.sent);
   }
   const auto* busy = std::get_if<Busy>(&answer);
   entry.busy = busy != nullptr ? std::optional(*busy) : std::nullopt;
   if (grant != nullptr) {
     entry.hold.grant = *grant;
-    lease = {grant->offered_for.value_or(lease.sent), grant->valid_for};
+    lease = {grant->offered_at.value_or(lease.sent), grant->valid_for};
     entry.due = std::max(lease.renew_at(), now() + lease.length / 6);
   } else {
     // A pool waits on for its other members, so one that is stale is no reason to ask again.

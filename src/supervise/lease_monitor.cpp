@@ -108,7 +108,7 @@ std::string LeaseMonitor::explanation(std::string_view fate) const {
       return cat("the fixed lease on ", key, " ran out, so ", fate,
                  "; raise --lease, or drop --no-renew");
     }
-    if (m_holds.front().grant.offered_for && m_news.lease == m_holds.front().lease) {
+    if (m_holds.front().grant.offered_at && m_news.lease == m_holds.front().lease) {
       return cat("lock ", key, " was handed over just as the store stopped answering, so ", fate,
                  "; a --lease over ", format_duration(Claim().lease), " avoids hand-overs");
     }

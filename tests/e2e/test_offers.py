@@ -14,6 +14,7 @@ from support.runner import Run
 from support.waiting import throughout, until
 
 WAITERS = "lock:job:dlock:waiters:{lock:job}"
+LANE = "lock:job:dlock:exclusive:{lock:job}"
 
 
 def await_listener(redis, run):
@@ -188,7 +189,7 @@ def test_a_waiter_that_misses_the_message_finds_its_hold(dlock, offer):
 @pytest.mark.parametrize("event", ["deleted", "revoked", "frozen"])
 def test_an_offer_that_was_read_late_yields_to_what_happened_meanwhile(dlock, redis, offer, event):
     made = offer(lambda waiter: os.killpg(waiter.pid, signal.SIGSTOP) or True)
-    until(lambda: redis("PTTL", "lock:job") < 2400 - int(made.message.split()[2]) - 120)
+    until(lambda: redis("PTTL", "lock:job") < int(made.message.split()[3]) - 120)
     if event == "deleted":
         redis("DEL", "lock:job")
         other = dlock.hold()
@@ -273,3 +274,35 @@ def test_a_freeze_keeps_the_next_waiter_out(dlock, redis):
     throughout(0.3, lambda: not waiter.has_output())
     dlock("thaw", "job").succeeds()
     waiter.await_start()
+
+
+def stand_ahead(redis, count):
+    """Tickets without a waiter, which count as places until a release drops them."""
+    redis("ZADD", LANE, *(word for n in range(count) for word in (n, f"dlock-{n:032x}")))
+
+
+def test_a_waiter_far_back_gets_an_offer_long_after_its_one_attempt(dlock, redis, proxy):
+    holder = dlock.hold()
+    stand_ahead(redis, 400)
+    waiter = dlock.request("-u", proxy.in_front_of(dlock.url))
+    assert "terms" in await_listener(redis, waiter)
+    throughout(1, lambda: not waiter.has_output())
+    assert b"\r\nticket\r\n" not in proxy.links[0].sent
+    holder.finish().succeeds()
+    waiter.await_start().finish().succeeds()
+    *_, age, length = map(int, OFFER.search(proxy.links[1].received)[2].split())
+    assert age >= 1000 and length == 2400
+
+
+def test_a_waiter_that_became_the_first_while_it_subscribed_asks_again(dlock, redis, proxy):
+    holder = dlock.hold()
+    stand_ahead(redis, 400)
+    proxy.is_blocked = lambda link: link is not proxy.links[0]
+    waiter = dlock.request("-u", proxy.in_front_of(dlock.url), "--connect-timeout", "1m")
+    until(lambda: len(proxy.links) == 2, "the connection for the subscription")
+    holder.finish().succeeds()
+    proxy.is_blocked = lambda _: False
+    waiter.await_start().finish().succeeds()
+    # No pause was set in answer to `listen`.
+    assert b"\r\nlisten\r\n" in proxy.links[0].sent
+    assert proxy.links[0].received.count(b"retry_in") == 1

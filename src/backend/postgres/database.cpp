@@ -22,6 +22,25 @@ std::string identifier(std::string_view name) {
   return cat("U&\"", escaped, "\"");
 }
 
+void require_lock(const std::string& answer) {
+  if (answer == "f") {
+    throw Error(Fault::transient, "an older dlock is making its tables; try again");
+  }
+}
+
+Strings schemas_with_tables(Session& session, bool takes_locks, const Deadline& deadline) {
+  Strings names;
+  for (const Strings& row : session.query(sql::k_schemas, {takes_locks ? "t" : "f"}, deadline)) {
+    const bool is_lasting_table = (row.at(1) == "r" || row.at(1) == "p") && row.at(2) != "t";
+    if (is_lasting_table) {
+      require_lock(row.at(3));
+      names.push_back(row.at(0));
+    }
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
 } // namespace
 
 std::optional<Rows> Database::query(const std::string& statement, const Strings& parameters,
@@ -96,12 +115,10 @@ std::string Database::find_schema(Session& session, const Deadline& deadline) co
       return name;
     }
   }
-  Strings names;
-  for (const Strings& row : session.query(sql::k_schemas, {m_takes_locks ? "t" : "f"}, deadline)) {
-    if (row.at(1) == "f") {
-      throw Error(Fault::transient, "an older dlock is making its tables; try again");
-    }
-    names.push_back(row.at(0));
+  Strings names = schemas_with_tables(session, m_takes_locks, deadline);
+  if (names.empty() && m_takes_locks) {
+    require_lock(session.query(sql::k_keep_older_out, {}, deadline).at(0).at(0));
+    names = schemas_with_tables(session, false, deadline);
   }
   // A set that has been made since is no reason to stop a job.
   if (std::ranges::count(names, m_schema) > 0) {
@@ -115,7 +132,7 @@ std::string Database::find_schema(Session& session, const Deadline& deadline) co
                     "; drop all but one, or add ?schema=NAME to the URL, naming the one on the "
                     "search path of any dlock 0.1"));
   }
-  return names.at(0);
+  return names.empty() ? "dlock" : names.front();
 }
 
 } // namespace dlock::postgres

@@ -4,20 +4,19 @@
 // $1 is the key, as bytea, unless a comment says otherwise.
 namespace dlock::postgres::sql {
 
-// Those of every role, since a set that we may not use holds locks all the same; without any, our
-// own.
+// Those of every role, since a set that we may not use holds locks all the same.
 //
 // 0.1 would not see tables in our own, and would make a second set. It does that under this
-// advisory lock, so a connection that takes locks ($1) keeps it from doing so. The column is false
-// if it is at it.
+// advisory lock, so a connection that takes locks ($1) keeps it from doing so. The last column is
+// false if it is at it. Every operator and clause here costs a new connection a look at the catalogue.
 constexpr const char* k_schemas = R"(
-  WITH found AS (
-    SELECT nspname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
-    WHERE relname = 'dlock_tickets' AND relkind IN ('r', 'p') AND relpersistence <> 't')
-  SELECT name, CASE WHEN $1 AND NOT EXISTS (SELECT FROM found WHERE nspname <> 'dlock')
-    THEN pg_try_advisory_lock_shared(431349318507) END
-  FROM (SELECT nspname FROM found UNION ALL SELECT 'dlock' WHERE NOT EXISTS (SELECT FROM found)) AS s (name)
-  ORDER BY 1)";
+  SELECT (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = relnamespace), relkind, relpersistence,
+    CASE WHEN $1 THEN (SELECT pg_try_advisory_lock_shared(431349318507)
+      FROM pg_catalog.pg_namespace WHERE oid = relnamespace AND nspname = 'dlock') END
+  FROM pg_catalog.pg_class WHERE relname = 'dlock_tickets')";
+
+// The same lock, for where there are no tables yet.
+constexpr const char* k_keep_older_out = "SELECT pg_try_advisory_lock_shared(431349318507)";
 
 // Where the search path leads: to the tables, or else to where they would be made.
 constexpr const char* k_schema_on_path = R"(

@@ -67,6 +67,7 @@ public:
             .ticket = reply["ticket"].text,
             .retry_at = now() + Duration(reply["retry_in"].integer),
             .is_lookout = static_cast<bool>(reply["public"]),
+            .is_behind = reply["holder"] && reply["place"].integer > 1,
             .may_hold = static_cast<bool>(reply["token"]),
             .twin_zone = wait.twin_zone};
     Attempt attempt = read_attempt(claim, reply, settle);
@@ -87,16 +88,19 @@ public:
       own.push_back(keys.private_channel(claim.owner));
       std::ranges::copy(wait.is_lookout ? keys.public_channels() : Strings(),
                         std::back_inserter(own));
-      until = until.no_later_than(wait.retry_at);
     }
     std::vector<Server*> servers;
     for (const auto& [server, names] : channels) {
       if (server == nullptr ||
-          subscribe(m_router, *server, names, deadline.within(m_timeout / 2))) {
+          (subscribe(m_router, *server, names, deadline.within(m_timeout / 2)) &&
+           !has_missed_nothing(claims, *server, deadline.within(m_timeout / 2)))) {
         return {};
       }
       servers.push_back(server);
       until = server->listener ? until : until.within(k_polling_interval);
+    }
+    for (const Claim& claim : claims) {
+      until = until.no_later_than(m_waits[claim.key + claim.owner].retry_at);
     }
     return due_after(claims, await_messages(servers, until));
   }
@@ -206,6 +210,7 @@ private:
     std::string ticket;
     Instant retry_at;
     bool is_lookout = false; // it listens for Java's releases on behalf of its lane
+    bool is_behind = false;  // a holder and another waiter
     bool summoned = false;
     bool may_hold = false;
     std::string twin_zone; // the rule of the zone on record, once it is known to give our ticks
@@ -218,7 +223,7 @@ private:
                            server->channels.contains(Keys(claim.key).private_channel(claim.owner));
     const bool takes_offer =
         listening && server->is_trusted_with_offers && could_take_offer(m_router, claim);
-    Request request("acquire", claim);
+    Request request(claim.tick ? "acquire_tick" : "acquire", claim);
     request.with("serial", serial_at(wait.sent))
         .flag("queue", if_busy == IfBusy::queue)
         .flag("stand_by", if_busy == IfBusy::stand_by)
@@ -230,6 +235,27 @@ private:
         .flag("summoned", wait.summoned)
         .flag("again", std::exchange(wait.may_hold, true));
     return request;
+  }
+
+  // Asks for an offer, once the subscription stands. Any other claim learns more from an attempt.
+  bool has_missed_nothing(std::span<const Claim> claims, const Server& server,
+                          const Deadline& deadline) try {
+    const Claim& claim = claims.front();
+    Wait& wait = m_waits[claim.key + claim.owner];
+    if (!wait.is_behind || !server.listener || !server.is_trusted_with_offers ||
+        !could_take_offer(m_router, claim)) {
+      return false;
+    }
+    wait.sent = now();
+    const Request request = Request("listen", claim)
+                                .with("serial", serial_at(wait.sent))
+                                .flag("listening", true)
+                                .flag("takes_offer", true);
+    const Duration pause(m_router.run(request, deadline)["retry_in"].integer);
+    wait.retry_at = now() + pause;
+    return pause > 0ms;
+  } catch (const Error&) {
+    return false; // the attempt meets the same trouble, and reports it
   }
 
   // A restart may hide behind a broken connection.

@@ -25,7 +25,11 @@ std::optional<Grant> read_offer(std::string_view message, int64_t serial, Instan
       time_since(sent) - k_longest_lag > Duration(numbers[2])) {
     return std::nullopt;
   }
-  return Grant{.token = numbers[1], .valid_for = Duration(numbers[3]), .offered_for = sent};
+  // The store counts in whole milliseconds, and its clock may run a hundredth fast.
+  const Duration age = std::max(Duration(numbers[2]) * 99 / 100 - 1ms, 0ms);
+  return Grant{.token = numbers[1],
+               .valid_for = Duration(numbers[3]),
+               .offered_at = std::min(sent + age, now())};
 }
 
 } // namespace dlock::redis

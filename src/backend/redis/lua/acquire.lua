@@ -1,5 +1,5 @@
 local function describe_granter()
-  return describe_server({}, { 'server', has_marks and 'memory', has_marks and not seldom().never_evicts() and 'stats' })
+  return describe_server({}, { 'server', has_marks and 'memory', has_marks and not never_evicts() and 'stats' })
 end
 
 local function granted(reply, hold)
@@ -209,12 +209,28 @@ local function weigh_claim()
   return decide(kind, waiter, mark)
 end
 
--- With none of these keys, weigh_claim() would grant a plain claim in the same way.
+-- With none of these keys, weigh_claim() would grant a claim whose tick, if any, is open.
+local function is_plainly_free()
+  return request.access == 'exclusive' and not (request.dedupe or request.min_hold or request.supersede or request.again)
+    and call('exists', key.lock, key.holds, key.waiters, key.fair_queue, key.marks, key.receipt) == 0
+end
+
 function operations.acquire()
-  if request.access ~= 'exclusive' or has_marks or request.supersede or request.again
-      or call('exists', key.lock, key.holds, key.waiters, key.fair_queue, key.marks, key.receipt) > 0 then
+  if not is_plainly_free() then
     return seldom().weigh_claim()
   end
   write_receipt()
   return granted(describe_granter(), take())
+end
+
+function operations.acquire_tick()
+  local is_free = is_plainly_free()
+  local mark = is_free and meet_tick_mark()
+  if not is_free or tick_refusal(mark) or tick_is_over(mark) then
+    return seldom().weigh_claim()
+  end
+  write_receipt()
+  local reply, hold = describe_granter(), take()
+  start_tick(mark)
+  return granted(reply, hold)
 end

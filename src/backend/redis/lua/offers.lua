@@ -37,19 +37,20 @@ local function may_offer(waiter)
     and info_says('replication', 'role:master') and info_says('replication', 'connected_slaves:0')
 end
 
--- The message is the serial of the request that it answers, the token, and the time from that request
--- to the offer and to its end.
+-- The message is the serial of the request that it answers, the token, the time from that request to
+-- the offer, and the offer's length.
 local function offer_lock(waiter)
   local terms = waiter.terms
-  local span = terms and math.min(terms.lease, k_heartbeat + k_heartbeat_slack)
-  if not (is_freed_unheard and span and now - terms.asked < span / 3 and may_offer(waiter)) then
+  local is_overdue = waiter.expires - now < k_heartbeat_slack
+  if not (is_freed_unheard and terms and not is_overdue and may_offer(waiter)) then
     return
   end
+  local span = math.min(terms.lease, waiter.expires - now, k_heartbeat + k_heartbeat_slack)
   -- take() reads nothing else of the caller's.
   local own = request
   request = waiter
   request.access, request.offered = 'exclusive', true
-  request.fenced, request.lease = terms.fenced, terms.asked + span - now
+  request.fenced, request.lease = terms.fenced, span
   -- What keeps the waiter out is for the waiter to hear.
   local is_taken, hold = pcall(take)
   request = own
@@ -58,4 +59,12 @@ local function offer_lock(waiter)
     try('publish', private_channel(waiter.owner),
       table.concat({ terms.serial, hold.token, now - terms.asked, span }, ' '))
   end
+end
+
+-- In place of a second attempt, by a waiter that has just subscribed. With another still ahead of it,
+-- it has missed no summons.
+function operations.listen()
+  local waiter = live_waiter(request.owner)
+  local is_behind = waiter and (call('zrank', key.exclusive_lane, request.owner) or 0) > 0
+  return { retry_in = is_behind and select(3, stay_queued('exclusive', waiter)) }
 end

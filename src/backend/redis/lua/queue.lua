@@ -2,6 +2,8 @@
 -- lanes: exclusive, shared (readers and permits), and nested runs waiting for a sibling.
 
 local k_queue_lifetime = 10000
+-- A waiter that takes offers holds nobody up for longer than one lasts, however seldom it comes.
+local k_slowest_with_offers = 8000
 
 local function live_waiter(owner)
   local waiter = load_record(key.waiters, owner)
@@ -113,7 +115,8 @@ local function stay_queued(lane, previous)
   end
   call('zadd', name, ticket, request.owner)
   local place = call('zrank', name, request.owner) + 1
-  local heartbeat = math.min(math.max(place * k_heartbeat_per_place, k_heartbeat), k_slowest_heartbeat)
+  local heartbeat = math.min(math.max(place * k_heartbeat_per_place, k_heartbeat),
+    request.takes_offer and k_slowest_with_offers or k_slowest_heartbeat)
   call('hset', key.waiters, request.owner, cjson.encode(caller({
     lane = lane, ticket = ticket, permits = tonumber(request.permits), listening = request.listening,
     since = math.floor(ticket / 1000), expires = now + heartbeat + k_heartbeat_slack,

@@ -15,9 +15,7 @@ local function take_result(hold, held)
   local finished = outcome == 'ran' or outcome == 'failed' or outcome == 'ended'
   remember_run(hold, finished and not held and 'lost' or outcome, now,
     outcome ~= 'ended' and amount('status') or nil, amount('waited'))
-  if request.tick then
-    seldom().finish_tick(finished and hold.revoked and 'lost' or outcome)
-  end
+  finish_tick(finished and hold.revoked and 'lost' or outcome)
   if held and outcome == 'ran' and request.dedupe and not hold.recorded then
     seldom().remember_success(hold)
   elseif outcome ~= 'ran' and not hold.recorded then
@@ -45,7 +43,7 @@ local function end_hold(hold)
   local held = is_intact(hold) and not hold.revoked
   if request.outcome == 'cancelled' then
     count(hold.history, { acquired = -1 })
-    seldom().finish_tick('cancelled')
+    finish_tick('cancelled')
   elseif not request.recorded then
     confirm_offer(hold)
     take_result(hold, held)
