@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lock/backend.hpp"
+#include "net/socket.hpp"
 #include "net/tls.hpp"
 
 #include <functional>
@@ -38,5 +39,14 @@ inline Finding unverified_tls() {
 
 // Another URL is no cure for an outage: it would split the lock.
 constexpr std::string_view k_outage_cure = "see that it is up, and that this host can reach it";
+
+// From the bare cause of a failure on the way to a server. A cure that it has itself comes first.
+inline Error unreachable(std::string_view store, const net::Address& address, const Error& cause,
+                         std::string_view cure = "") {
+  const bool has_cure = cut(cause.what(), "; ").after.has_value();
+  cure = !cure.empty() ? cure : cause.is_outage() ? k_outage_cure : "check the host and the port";
+  return {cause.fault(), cat("cannot ", cause.is_outage() ? "reach " : "use ", store, " at ",
+                             address.text(), ": ", cause.what(), has_cure ? "" : cat("; ", cure))};
+}
 
 } // namespace dlock

@@ -170,9 +170,9 @@ bool TlsContext::widen_trust() {
           openssl().SSL_CTX_set_default_verify_file(get()) == 1);
 }
 
-TlsSession::TlsSession(const TlsContext& context, Strings names)
+TlsSession::TlsSession(const TlsContext& context, Strings names, std::string_view plain_scheme)
     : m_ssl(openssl().SSL_new(context.get()), openssl().SSL_free), m_names(std::move(names)),
-      m_verify(context.verify()) {
+      m_verify(context.verify()), m_plain_scheme(plain_scheme) {
   const OpenSsl& ssl = openssl();
   if (!m_ssl) {
     throw Error(Fault::internal, "cannot set up TLS: " + last_problem());
@@ -256,8 +256,8 @@ void TlsSession::check(int result) const {
     throw Error(Fault::denied,
                 cat("it refused the TLS session (", last_problem(), "); see --tls-cert"));
   }
-  throw Error(Fault::unsuitable,
-              cat("TLS failed (", last_problem(), "); without TLS, the scheme is redis://"));
+  throw Error(Fault::unsuitable, cat("TLS failed (", last_problem(),
+                                     "); without TLS, the scheme is ", m_plain_scheme));
 }
 
 void TlsSession::check_name() const {

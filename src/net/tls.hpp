@@ -49,7 +49,7 @@ private:
 class TlsSession {
 public:
   // The server's certificate must be for one of `names`. The first host name is sent as SNI.
-  TlsSession(const TlsContext& context, Strings names);
+  TlsSession(const TlsContext& context, Strings names, std::string_view plain_scheme);
 
   void feed(std::string_view from_server);
   std::string take_output();
@@ -68,6 +68,7 @@ private:
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> m_ssl;
   Strings m_names;
   Verify m_verify;
+  std::string_view m_plain_scheme;
 };
 
 } // namespace dlock::net

@@ -8,9 +8,10 @@ namespace dlock::redis {
 
 Connection Dialer::dial(const net::Address& address, Login login, const Deadline& deadline) {
   // A TLS port hangs up on plain text, and a plain one waits for the end of a handshake's "line".
-  if (m_first && !m_contact.is_answered && (m_settings.tls || m_contact.was_closed) &&
+  const net::Contact& contact = m_connector.contact();
+  if (contact.first && !contact.is_answered && (m_settings.tls || contact.was_closed) &&
       !std::exchange(m_has_checked_scheme, true)) {
-    check_scheme(*m_first, deadline.share(4));
+    check_scheme(*contact.first, deadline.share(4));
   }
   Connection connection = open(address, deadline);
   // As a password first, because the server logs the names of users that it refuses.
@@ -27,40 +28,24 @@ Connection Dialer::dial(const net::Address& address, Login login, const Deadline
 }
 
 Connection Dialer::open(const net::Address& address, const Deadline& deadline) {
-  if (m_tls) {
-    m_tls->refresh();
-  } else if (m_settings.tls) {
-    m_tls.emplace(*m_settings.tls);
-  }
-  while (true) {
-    std::optional<Connection> connection;
-    try {
-      connection.emplace(address, net::connect_to(address, deadline, m_settings.family),
-                         m_tls ? std::optional(net::TlsSession(*m_tls, acceptable_names(address)))
-                               : std::nullopt,
-                         m_contact);
-      m_first = m_first.value_or(address);
-      connection->secure(deadline);
-      return std::move(*connection);
-    } catch (const Error& error) {
-      if (!(connection && connection->lacks_issuer() && m_tls->widen_trust())) {
-        throw connection_error(address, error, m_settings.is_default && !m_first);
-      }
-    }
+  m_connector.read_files();
+  try {
+    return {address, m_connector.open(address, acceptable_names(address), deadline)};
+  } catch (const Error& error) {
+    throw connection_error(address, error, m_settings.is_default && !m_connector.contact().first);
   }
 }
 
 // Throws if the port speaks the other protocol. Nothing secret is sent to find out.
 void Dialer::check_scheme(const net::Address& address, const Deadline& deadline) const {
-  Contact contact;
+  const net::TlsOptions unverified{.verify = net::Verify::none};
+  net::Connector other(m_settings.tls ? std::nullopt : std::optional(unverified), k_schemes,
+                       m_settings.family);
   try {
-    os::Fd socket = net::connect_to(address, deadline, m_settings.family);
+    other.read_files();
+    Connection connection(address, other.open(address, {address.host}, deadline));
     if (m_settings.tls) {
-      Connection(address, std::move(socket), std::nullopt, contact).call({"PING"}, deadline);
-    } else {
-      const net::TlsContext context({.verify = net::Verify::none});
-      Connection(address, std::move(socket), net::TlsSession(context, {address.host}), contact)
-          .secure(deadline);
+      connection.call({"PING"}, deadline);
     }
   } catch (const Error&) {
     return; // so it is no mistake that we could name
@@ -69,15 +54,12 @@ void Dialer::check_scheme(const net::Address& address, const Deadline& deadline)
       address, m_settings.tls
                    ? Error(Fault::unsuitable,
                            "that port does not speak TLS; write redis://, or give the port for TLS")
-                   : port_speaks_tls());
+                   : k_schemes.port_speaks_tls());
 }
 
 // Sentinels and clusters name nodes by addresses that certificates seldom hold, so a node that was
 // learned from them may also answer to a name in the URL.
 Strings Dialer::acceptable_names(const net::Address& address) const {
-  if (!m_settings.tls->server_name.empty()) {
-    return {m_settings.tls->server_name};
-  }
   Strings names{address.host};
   if (std::ranges::count(m_settings.seeds, address) == 0) {
     for (const net::Address& seed : m_settings.seeds) {

@@ -7,9 +7,8 @@ namespace dlock::redis {
 // Opens connections as the settings ask, each with the credentials as they are then.
 class Dialer {
 public:
-  explicit Dialer(const Settings& settings) : m_settings(settings) {}
-  Dialer(const Dialer&) = delete;
-  Dialer& operator=(const Dialer&) = delete;
+  explicit Dialer(const Settings& settings)
+      : m_settings(settings), m_connector(settings.tls, k_schemes, settings.family) {}
 
   Connection dial(const net::Address& address, Login login, const Deadline& deadline);
 
@@ -19,9 +18,7 @@ private:
   Strings acceptable_names(const net::Address& address) const;
 
   const Settings& m_settings;
-  std::optional<net::TlsContext> m_tls;
-  Contact m_contact;
-  std::optional<net::Address> m_first; // to accept a connection
+  net::Connector m_connector;
   bool m_has_checked_scheme = false;
 };
 

@@ -59,18 +59,10 @@ const KnownReply* recognise(const std::string& reply) {
 } // namespace
 
 Error connection_error(const net::Address& address, const Error& cause, bool is_default_url) {
-  const bool has_cure = std::string_view(cause.what()).find("; ") != std::string_view::npos;
-  const std::string_view cure =
-      is_default_url
-          ? "start it, or if the locks are kept elsewhere, name that store with --url or DLOCK_URL"
-      : cause.is_outage() ? k_outage_cure
-                          : "check the host and the port";
-  return {cause.fault(), cat("cannot ", cause.is_outage() ? "reach" : "use", " Redis at ",
-                             address.text(), ": ", cause.what(), has_cure ? "" : cat("; ", cure))};
-}
-
-Error port_speaks_tls() {
-  return {Fault::unsuitable, "that port speaks TLS; write rediss://"};
+  return is_default_url ? unreachable("Redis", address, cause,
+                                      "start it, or if the locks are kept elsewhere, name that "
+                                      "store with --url or DLOCK_URL")
+                        : unreachable("Redis", address, cause);
 }
 
 Error login_error(const net::Address& address, const std::string& command,

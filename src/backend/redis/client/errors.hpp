@@ -10,8 +10,6 @@ namespace dlock::redis {
 Error connection_error(const net::Address& address, const Error& cause,
                        bool is_default_url = false);
 
-Error port_speaks_tls();
-
 // For a refused AUTH or SELECT. Never repeats the reply, which may quote the password.
 Error login_error(const net::Address& address, const std::string& command,
                   const std::string& reply);
