@@ -23,12 +23,13 @@ need() (
 
 need_build_tools() {
   need g++ make cmake libcli11-dev libhiredis-dev nlohmann-json3-dev libspdlog-dev \
-    libtomlplusplus-dev libssl-dev libpq-dev libzookeeper-mt-dev libunistring-dev lowdown "$@"
+    libtomlplusplus-dev libssl-dev libpq-dev libzookeeper-mt-dev libunistring-dev libboost-dev lowdown "$@"
 }
 
 need_servers() {
   need_build_tools catch2 python3 procps openssl redis-server redis-tools postgresql zookeeper \
-    default-jdk-headless "$@"
+    default-jdk-headless etcd-server etcd-client libfaketime "$@"
+  need_kubernetes
 }
 
 # need_from_conda PROGRAM PACKAGE: for a server that Debian lacks. Puts it on PATH, or else says that
@@ -43,6 +44,13 @@ need_from_conda() {
   if ! command -v "$1" >/dev/null; then
     echo "the tests on $1 are left out; put it, or micromamba, on PATH" >&2
     [[ -z ${DLOCK_TEST_EVERY_SERVER-} ]]
+  fi
+}
+
+need_kubernetes() {
+  need_from_conda kube-apiserver kubernetes-server=1.34
+  if command -v kube-apiserver >/dev/null; then
+    need_from_conda kubectl kubernetes-client=1.34
   fi
 }
 

@@ -34,9 +34,10 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libssl3) # loaded at run time, for TLS and the hash filter
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "redis-server, libpq5, libzookeeper-mt2")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-"dlock takes a lock in Redis, PostgreSQL, ZooKeeper or a local folder, runs a
-command while it renews the lease, and stops the command before the lease can
-pass to anyone else. Cron and CI jobs use it to run once across hosts.")
+"dlock takes a lock in Redis, PostgreSQL, ZooKeeper, etcd, Kubernetes or a
+local folder, runs a command while it renews the lease, and stops the command
+before the lease can pass to anyone else. Cron and CI jobs use it to run once
+across hosts.")
 set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
     GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 include(CPack)

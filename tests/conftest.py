@@ -5,7 +5,8 @@ import tempfile
 
 import pytest
 
-from support import build
+from support import build, kubernetes
+from support.etcd import UNSYNCED, EtcdCluster
 from support.postgres import Postgres
 from support.proxy import Proxy
 from support.redis import Redis
@@ -19,7 +20,11 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
 
-STORES = build.stores()
+LEFT_OUT = (
+    [] if kubernetes.IS_INSTALLED or os.environ.get("DLOCK_TEST_EVERY_SERVER") else ["kubernetes"]
+)
+STORES = [store for store in build.stores() if store not in LEFT_OUT]
+SERVERS = [store for store in STORES if store != "local"]
 USERS = {"root": None, "nobody": NOBODY} if os.geteuid() == 0 else {"caller": None}
 
 
@@ -52,6 +57,28 @@ def postgres_server():
 @pytest.fixture(scope="session")
 def zookeeper_server():
     with ZooKeeper("forceSync=no") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def etcd_server():
+    """One member of three."""
+    with EtcdCluster(UNSYNCED) as cluster:
+        yield cluster.nodes[0]
+
+
+@pytest.fixture(scope="session")
+def kubernetes_server():
+    if LEFT_OUT:
+        pytest.skip("kube-apiserver and kubectl are not on PATH")
+    with kubernetes.ApiServer(UNSYNCED) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kubectl_server(kubernetes_server):
+    """The same in plain text."""
+    with kubernetes.KubectlProxy(kubernetes_server) as server:
         yield server
 
 
@@ -93,7 +120,14 @@ def as_anyone(request, redis, client):
     return client(redis.url, USERS[request.param])
 
 
-@pytest.fixture(params=STORES)
+# Under the sanitizers, local: stands for the stores that share its rules. What is their own, the
+# conformance suite and their own tests reach.
+@pytest.fixture(
+    params=[
+        pytest.param(store, marks=[pytest.mark.plain] * (store not in ("redis", "local")))
+        for store in STORES
+    ]
+)
 def anywhere(request, fresh_url, client):
     """A Dlock on each store."""
     return client(fresh_url(request.param))

@@ -1,5 +1,7 @@
 #include "backend/registry.hpp"
 
+#include "backend/etcd/backend.hpp"
+#include "backend/kubernetes/backend.hpp"
 #include "backend/local/backend.hpp"
 #include "backend/postgres/backend.hpp"
 #include "backend/redis/backend.hpp"
@@ -29,6 +31,16 @@ const std::vector<Store>& stores() {
        {"password-file"},
        nullptr,
        "libzookeeper-mt-dev"},
+      {"etcd",
+       {"etcd", "etcds"},
+       etcd::open,
+       {"password-file"},
+       [](std::string_view url) { return scheme_of(url) == "etcds"; }},
+      {"kubernetes",
+       {"k8s", "k8s+http"},
+       kubernetes::open,
+       {"password-file"},
+       [](std::string_view url) { return scheme_of(url) == "k8s"; }},
   };
   return table;
 }

@@ -75,7 +75,8 @@ net::TlsOptions read_tls(const Settings& settings, const std::string& url) {
   const auto read = [&](OptionName name) {
     // Whoever types it believes that the connection is encrypted.
     if (!has_tls && !settings.all(name).empty()) {
-      throw settings.complaint(name, "this URL does not use TLS; write it with rediss://");
+      throw settings.complaint(
+          name, "this URL does not use TLS; write it with rediss://, etcds:// or k8s://");
     }
     return has_tls ? settings.text(name).value_or("") : "";
   };

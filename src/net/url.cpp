@@ -151,10 +151,13 @@ std::vector<net::Address> Url::addresses(int default_port) const {
 }
 
 std::string scheme_of(std::string_view url) {
-  const std::string lower = to_lower(url);
-  // Not when a port follows: that is a host named "local".
-  const bool is_local = lower.starts_with("local:") && !to_integer(url.substr(6));
-  return is_local ? "local" : to_lower(take_apart(url).scheme);
+  // Not when a port follows: that is a host of that name.
+  if (const auto [head, rest] = cut(url, ":"); rest && !to_integer(*rest)) {
+    if (std::string scheme = to_lower(head); scheme == "local" || scheme == "k8s") {
+      return scheme;
+    }
+  }
+  return to_lower(take_apart(url).scheme);
 }
 
 Error bad_url(const std::string& reason) {
@@ -192,7 +195,7 @@ std::vector<std::string_view> secrets_in(std::string_view url) {
     const std::string scheme = to_lower(parts.scheme);
     if (password && !password->empty()) {
       secrets.push_back(*password);
-    } else if (!scheme.starts_with("postgres") && scheme != "zk") {
+    } else if (!scheme.starts_with("postgres") && scheme != "zk" && !scheme.starts_with("etcd")) {
       secrets.push_back(*parts.credentials);
     }
   }

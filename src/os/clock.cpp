@@ -43,4 +43,12 @@ std::string format_utc(std::chrono::system_clock::time_point time, const std::st
   return {text.data(), std::strftime(text.data(), text.size(), portable.c_str(), &fields)};
 }
 
+std::optional<WallTime> parse_utc(const std::string& text, const char* format) {
+  std::tm fields{};
+  const char* const end = strptime(text.c_str(), format, &fields);
+  return end != nullptr && *end == '\0'
+             ? std::optional(WallTime(std::chrono::seconds(timegm(&fields))))
+             : std::nullopt;
+}
+
 } // namespace dlock::os

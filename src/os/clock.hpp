@@ -3,6 +3,7 @@
 #include "base/duration.hpp"
 
 #include <ctime>
+#include <optional>
 #include <string>
 
 namespace dlock::os {
@@ -21,6 +22,8 @@ timespec to_timespec(std::chrono::nanoseconds span);
 
 // strftime in UTC.
 std::string format_utc(std::chrono::system_clock::time_point time, const std::string& format);
+// strptime in UTC. Nothing unless the whole text fits.
+std::optional<WallTime> parse_utc(const std::string& text, const char* format);
 
 } // namespace dlock::os
 

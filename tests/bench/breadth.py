@@ -134,8 +134,12 @@ def crowds(bench: Harness) -> None:
 
 
 def stores(bench: Harness) -> None:
-    for store, (url, script) in bench.stores.items():
-        own = "flock" if store == "local" else "its own client"
+    # The most for wrapping, and the least for jobs a second with 8 and 64 loops, against the peer.
+    targets: dict[str, tuple[float, float, float | None]] = {"PostgreSQL": (1.0, 0.8, 0.8)}
+    targets |= {"etcd": (0.5, 2, None), "Kubernetes": (0.5, 2, None)}
+    for store, (url, peer) in bench.stores.items():
+        own = {"local": "flock", "etcd": "etcdctl", "Kubernetes": "klock"}.get(store, "its client")
+        most, *least = targets.get(store, (None, None, None))
         call = functools.partial(bench.call, url)
         commands: dict[str, Words] = {
             "dlock, wrapping": [*bench.wrap("-u", url), TRUE],
@@ -144,22 +148,23 @@ def stores(bench: Harness) -> None:
             "dlock status": call("status", "job"),
         }
         if store == "ZooKeeper":  # that many JVMs would measure only the machine
-            bench.medians(store, {f"{own}, wrapping": [*script, TRUE]}, 5)
-        else:
-            commands[f"{own}, wrapping"] = [*script, TRUE]
-        times = bench.medians(store, commands, 200)
-        if store == "PostgreSQL":
+            bench.medians(store, {f"{own}, wrapping": [*peer, TRUE]}, 5)
+            peer = []
+        elif peer:
+            commands[f"{own}, wrapping"] = [*peer, TRUE]
+        times = bench.medians(store, commands, 60 if store == "Kubernetes" else 200)
+        if peer:
             ratio = times["dlock, static, wrapping"] / times[f"{own}, wrapping"]
-            bench.judge(store, "wrapping, static / psql", ratio, "x", at_most=1.0)
-        for loops in (8, 64):
+            bench.judge(store, f"wrapping, static / {own}", ratio, "x", at_most=most)
+        for loops, wanted in zip((8, 64), least):
             rate = bench.contend(bench.wrap_static("-u", url, *PATIENT), loops, 3).jobs_per_second
             bench.record(store, f"dlock, static, {loops} loops", rate, "jobs/s")
-            if store != "ZooKeeper":
-                theirs = bench.contend(script, loops, 3).jobs_per_second
+            # klock's waiters come every 2 s, so 64 of them would take minutes to drain.
+            if peer and (own, loops) != ("klock", 64):
+                theirs = bench.contend(peer, loops, 3).jobs_per_second
                 bench.record(store, f"{own}, {loops} loops", theirs, "jobs/s")
-            if store == "PostgreSQL":
                 bench.judge(
-                    store, f"{loops} loops, static / psql", rate / theirs, "x", at_least=0.8
+                    store, f"{loops} loops, static / {own}", rate / theirs, "x", at_least=wanted
                 )
         bench.fill(url, 1000)
         bench.medians(store, {"dlock list, 1,000 locks": call("list")}, 5)

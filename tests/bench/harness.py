@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import build
+from support import build, kubernetes
+from support.certificates import trust_for
+from support.etcd import Etcd
 from support.postgres import Postgres, program
 from support.redis import Redis
 from support.runner import Dlock
@@ -39,14 +41,6 @@ until $zk create /script >/dev/null 2>&1; do :; done
 $zk delete /script >/dev/null 2>&1
 exit $status
 """
-
-
-class Etcd(Server):
-    def command(self) -> list[str]:
-        own, peer = (f"http://127.0.0.1:{port}" for port in (self.port, free_port()))
-        words = ["etcd", "--listen-client-urls", own, "--advertise-client-urls", own]
-        words += ["--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer]
-        return [*words, "--initial-cluster", f"default={peer}"]
 
 
 class Consul(Server):
@@ -107,13 +101,20 @@ class Harness(Resource):
         return server
 
     @functools.cached_property
+    def etcd(self) -> Etcd:
+        return self.stack.enter_context(Etcd())
+
+    @property
+    def etcdctl_lock(self) -> Words:
+        return [shutil.which("etcdctl"), *self.etcd.etcdctl[1:], "lock", "job", "--"]
+
+    @functools.cached_property
     def peers(self) -> dict[str, Words]:
         """The networked ones. Each is followed by the command to wrap."""
         script = self.dlock.write("redis-cli.sh", REDIS_CLI_SCRIPT, 0o755)
-        etcd = f"--endpoints=127.0.0.1:{self._started(Etcd()).port}"
         peers: dict[str, Words] = {
             "redis-cli script": [script, self.redis.port],
-            "etcdctl lock": [shutil.which("etcdctl"), etcd, "lock", "job", "--"],
+            "etcdctl lock": self.etcdctl_lock,
         }
         if setlock := shutil.which("go-redis-setlock"):
             peers["go-redis-setlock"] = [setlock, "--redis", f"127.0.0.1:{self.redis.port}", "set"]
@@ -124,25 +125,34 @@ class Harness(Resource):
 
     @functools.cached_property
     def stores(self) -> dict[str, tuple[str, Words]]:
-        """For each other store, its URL and a script around its own client."""
+        """For each other store, its URL and its own client or a script around that, if there is one."""
         postgres = self.stack.enter_context(Postgres())
         zookeeper = self.stack.enter_context(ZooKeeper())
         psql = self.dlock.write("psql.sh", PSQL_SCRIPT, 0o755)
         zkcli = self.dlock.write("zkcli.sh", ZKCLI_SCRIPT, 0o755)
-        return {
+        stores: dict[str, tuple[str, Words]] = {
             "local": (f"local:{self.dlock.folder}/locks", self.flock),
             "PostgreSQL": (postgres.url, [psql, program("psql"), postgres.url]),
             "ZooKeeper": (zookeeper.url, [zkcli, zookeeper.port]),
+            "etcd": (self.etcd.url, self.etcdctl_lock),
         }
+        if kubernetes.IS_INSTALLED:
+            api = self.stack.enter_context(kubernetes.ApiServer())
+            url, klock = api.fresh_url(), shutil.which("klock")
+            self.dlock.env |= trust_for(url)
+            words = [klock, "--kubeconfig", api.kubeconfig, "-l", "job", "-g", "--"]
+            stores["Kubernetes"] = (url, words if klock else [])
+        return stores
 
     def call(self, url: str, *words: object) -> Words:
         return [self.dlock.path, *words, "-u", url]
 
     def fill(self, url: str, count: int) -> None:
         """Leaves that many locks held."""
+        patience = ["--connect-timeout", "30s"]
         for first in range(0, count, 50):
             names = (f"-nheld:{number}" for number in range(first, first + 50))
-            self.dlock("acquire", "-u", url, "--no-renew", "-l", "1h", *names).succeeds()
+            self.dlock("acquire", "-u", url, "--no-renew", "-l", "1h", *patience, *names).succeeds()
 
     def wrap(self, *options: object) -> Words:
         return [self.dlock.path, "-n", "job", *options, "--"]

@@ -233,11 +233,7 @@ def tls(bench: Harness) -> None:
         "/etc/ssl/certs", bench.dlock.folder / "certs", ignore=shutil.ignore_patterns("java")
     )
     authority = Authority(bench.dlock.folder)
-    shutil.copy(authority.certificate, store)
-    name = subprocess.check_output(
-        ["openssl", "x509", "-hash", "-noout", "-in", authority.certificate], text=True
-    )
-    shutil.copy(authority.certificate, store / f"{name.strip()}.0")
+    authority.add_to(store)
     with open(store / "ca-certificates.crt", "a") as bundle:
         bundle.write(authority.certificate.read_text())
     trust = ["/usr/bin/env", f"SSL_CERT_DIR={store}", f"SSL_CERT_FILE={store}/ca-certificates.crt"]

@@ -11,6 +11,12 @@ namespace dlock {
 
 constexpr Duration k_patience = 30s;
 
+inline Strings stores_to_test() {
+  Strings names = names_in(stores());
+  std::erase(names, os::environment_variable("DLOCK_TEST_LEFT_OUT"));
+  return names;
+}
+
 inline Deadline soon() {
   return {now() + k_patience};
 }
@@ -106,6 +112,6 @@ private:
 } // namespace dlock
 
 #define FOR_EVERY_STORE                                                                            \
-  const std::string store = GENERATE(from_range(names_in(stores())));                              \
+  const std::string store = GENERATE(from_range(stores_to_test()));                                \
   INFO(store);                                                                                     \
   Arena arena(store)

@@ -109,8 +109,10 @@ TEST_CASE("a displaced holder keeps the lock until its job is gone") {
   Client holder = superseding(arena, Supersede::running, 1);
   REQUIRE(holder.takes());
   CHECK(runs(superseding(arena, Supersede::running, 9).inside(holder)));
-  CHECK(superseding(arena, Supersede::waiting, 2).queues());
+  const Client waiter = superseding(arena, Supersede::waiting, 2);
+  CHECK(waiter.queues());
   CHECK(holder.check() == Standing::held);
+  waiter.release(Outcome::cancelled);
 
   Client newest = superseding(arena, Supersede::running, 3);
   newest.claim.user = "ann";

@@ -8,6 +8,7 @@ from datetime import datetime
 
 import pytest
 
+from conftest import SERVERS
 from support.proxy import Proxy
 from support.waiting import throughout, until
 
@@ -28,7 +29,7 @@ def test_a_link_too_slow_for_the_lease_ends_the_run_and_leaves_no_run(dlock, pro
     assert (counters["acquired"], counters["lost"]) == (1, 0)
 
 
-@pytest.mark.parametrize("store", ["redis", "postgres", "zookeeper"])
+@pytest.mark.parametrize("store", SERVERS)
 def test_many_names_on_a_slow_link_stop_at_the_bound(request, client, own, store):
     server = request.getfixturevalue(f"{store}_server")
     dlock, proxy = client(server.fresh_url()), own(Proxy(server.port))

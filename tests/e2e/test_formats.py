@@ -1,10 +1,12 @@
 """What a released dlock stored opens whole. A new format adds its sample here, and changes none."""
 
+import hashlib
 import json
 from pathlib import Path
 
 import pytest
 
+from support.kubernetes import leases_at
 from support.many_names import write_lock_file
 from support.postgres import TABLES_1
 
@@ -58,11 +60,25 @@ def store_in_zookeeper(server, url):
     server.client("create", url.removeprefix(server.url) + "/.dlock/lock:job", RECORD_1)
 
 
+def store_in_etcd(server, url):
+    server("put", url.removeprefix(server.url) + "/.dlock/lock:job", RECORD_1)
+
+
+def store_in_kubernetes(server, url):
+    notes = {"dlock.key": "lock%3ajob", "dlock.queue": "dlock-1 serial=3 holder=dlock%3aweb1%3a7"}
+    name = "lock-job-" + hashlib.sha256(b"lock:job").hexdigest()[:16]
+    metadata = {"name": name, "annotations": notes | {"dlock.record": RECORD_1}}
+    spec = {"holderIdentity": "dlock:web1:7"}
+    server.ask("POST", leases_at(url), {"metadata": metadata, "spec": spec})
+
+
 SAMPLES = {
     "redis": store_in_redis,
     "local": store_in_folder,
     "postgres": store_in_postgres,
     "zookeeper": store_in_zookeeper,
+    "etcd": store_in_etcd,
+    "kubernetes": store_in_kubernetes,
 }
 
 

@@ -41,7 +41,16 @@ def test_a_lost_grant_is_recognised_and_the_job_runs_once(dlock, proxy, kind, si
     assert dlock.json("stats")[0]["acquired"] == 1
 
 
-@pytest.mark.parametrize("store, marker", [("postgres", b"FOR UPDATE),"), ("zookeeper", b"-lock-")])
+@pytest.mark.parametrize(
+    "store, marker",
+    [
+        ("postgres", b"FOR UPDATE),"),
+        ("zookeeper", b"-lock-"),
+        ("etcd", b"request_put"),
+        ("etcd", b"CREATE"),
+        ("kubectl", b"PUT /"),
+    ],
+)
 def test_a_lost_reply_leaves_one_claim_on_other_stores(request, client, own, store, marker):
     server = request.getfixturevalue(f"{store}_server")
     dlock = client(server.fresh_url())

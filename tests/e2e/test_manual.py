@@ -30,7 +30,10 @@ def test_help_and_the_man_page_have_the_same_options_and_subcommands(dlock):
     offered = set(re.findall(r"^ {2,6}((?:-\w, )?--[a-z-]+(?: [A-Z]+\b| auto\|N)?)", helps, re.M))
     assert offered == set(re.findall(r"^`(-.*)`\n: ", page, re.M)) and len(offered) > 40
     assert max(map(len, helps.splitlines())) <= 80
-    assert "\nstores: redis, local, postgres, zookeeper\n" in dlock("--version").succeeds()
+    assert (
+        "\nstores: redis, local, postgres, zookeeper, etcd, kubernetes\n"
+        in dlock("--version").succeeds()
+    )
 
 
 def test_installing_delivers_everything_and_the_pages_are_clean(dlock):

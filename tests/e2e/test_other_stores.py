@@ -1,4 +1,4 @@
-"""What is particular to local: and ZooKeeper, and what they share with PostgreSQL."""
+"""What is particular to local: and ZooKeeper, and what they share with the other stores."""
 
 import json
 import os
@@ -13,6 +13,7 @@ import pytest
 
 from support import build
 from support.clock import clock_off_by
+from support.kubernetes import leases_at
 from support.postgres import Postgres
 from support.proxy import Proxy
 from support.server import NOBODY
@@ -107,7 +108,7 @@ def test_removing_the_folder_stops_the_holder(local):
     holder.ends().fails(76, "was lost")
 
 
-@pytest.mark.parametrize("store", ["local", "postgres", "zookeeper"])
+@pytest.mark.parametrize("store", ["local", "postgres", "zookeeper", "etcd", "kubernetes"])
 def test_names_that_are_no_longer_used_are_cleared_out(request, client, fresh_url, store):
     dlock = client(fresh_url(store))
     dlock("-n", "kept", "-t", "fenced", "--history", "0", "-l", "500ms", "true").succeeds()
@@ -119,6 +120,11 @@ def test_names_that_are_no_longer_used_are_cleared_out(request, client, fresh_ur
         server = request.getfixturevalue(f"{store}_server")
         if store == "postgres":
             return server.sql("SELECT convert_from(key, 'UTF8') FROM dlock_records", dlock.url)
+        if store == "etcd":
+            return " ".join(server.keys(dlock.url.removeprefix(server.url) + "/"))
+        if store == "kubernetes":
+            leases = server.ask("GET", leases_at(dlock.url))["items"]
+            return " ".join(lease["metadata"]["name"].replace("-", ":") for lease in leases)
         return server.client("ls", dlock.url.removeprefix(server.url) + "/.dlock")
 
     assert "lock:old" in stored()
@@ -191,7 +197,7 @@ def test_a_missing_library_is_named_with_its_package(client, url, library, packa
     )
 
 
-@pytest.mark.parametrize("store", ["postgres", "zookeeper"])
+@pytest.mark.parametrize("store", ["postgres", "zookeeper", "etcd", "kubernetes"])
 def test_a_silent_server_is_left_for_the_next(request, client, own, store):
     server = request.getfixturevalue(f"{store}_server")
     proxies = [own(Proxy(server.port)) for _ in range(2)]

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from conftest import SERVERS
 from support.certificates import Authority
 from support.compatibles import HaProxy
 from support.postgres import Postgres
@@ -20,7 +21,7 @@ def has_said(run, text):
 
 
 @pytest.mark.plain
-@pytest.mark.parametrize("store", ["redis", "postgres", "zookeeper"])
+@pytest.mark.parametrize("store", SERVERS)
 @pytest.mark.parametrize("patience", [["-w", "30m"], ["--connect-timeout", "20s"]])
 def test_a_store_that_starts_after_the_run_is_waited_for(request, client, own, store, patience):
     server, port = request.getfixturevalue(f"{store}_server"), free_port()
@@ -216,20 +217,21 @@ def test_what_is_verified_of_a_certificate(secure):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs to mount over /etc/hosts")
-@pytest.mark.parametrize("store", ["redis", "postgres", "zookeeper"])
+@pytest.mark.parametrize("store", SERVERS)
 def test_a_store_that_returns_at_a_new_address(request, client, own, store):
     server, port = request.getfixturevalue(f"{store}_server"), free_port()
     dlock = client(server.fresh_url().replace(f"127.0.0.1:{server.port}", f"store.test:{port}"))
     dlock.write("hosts", "127.0.0.1 store.test\n")
     dlock.prefix = ["unshare", "--mount", "sh", "-c", 'mount -B hosts /etc/hosts; exec "$@"', "sh"]
     old = own(Proxy(server.port, port))
+    name = ["--tls-server-name", "127.0.0.1"] * (store == "kubernetes")
 
     def move():
         own(Proxy(server.port, port, host="127.0.0.2"))
         dlock.write("hosts", "127.0.0.2 store.test\n")
         old.close()
 
-    survives(dlock, [], move, lease=6 if store == "zookeeper" else 3)
+    survives(dlock, name, move, lease=6 if store == "zookeeper" else 3)
 
 
 def test_zookeeper_refuses_a_password_without_a_user(client, zookeeper_server):

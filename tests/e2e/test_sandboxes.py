@@ -67,7 +67,12 @@ UNDER_QEMU = {
 def pytest_command(file, tests):
     path = build.ROOT / "tests" / "e2e" / f"test_{file}.py"
     # gVisor lacks the open file description locks of local:, and its root may not change user.
-    options = ["-q", "--tb=short", "-k", "not (local or postgres or zookeeper or nobody)"]
+    options = [
+        "-q",
+        "--tb=short",
+        "-k",
+        "not (local or postgres or zookeeper or etcd or kubernetes or nobody)",
+    ]
     return [sys.executable, "-Bm", "pytest", *options, *(f"{path}::{test}" for test in tests)]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import SERVERS
 from support.clock import clock_off_by
 from support.redis import Redis
 from support.runner import HOLDING_JOB
@@ -63,7 +64,7 @@ def hosts(client, fresh_url, request):
     return Hourly(client(fresh_url(request.param)))
 
 
-on_servers = pytest.mark.parametrize("hosts", ["redis", "postgres", "zookeeper"], indirect=True)
+on_servers = pytest.mark.parametrize("hosts", SERVERS, indirect=True)
 
 
 def test_a_tick_runs_once_and_is_shown(hourly):

@@ -44,7 +44,7 @@ def test_a_cut_off_job_is_dead_before_the_next_starts(as_anyone, proxy, fault):
     first.finish().fails(76, "could not be renewed")
 
 
-@pytest.mark.parametrize("store", ["postgres", "zookeeper"])
+@pytest.mark.parametrize("store", ["postgres", "zookeeper", "etcd", "kubernetes"])
 def test_so_it_is_on_the_other_servers(request, client, own, store):
     server = request.getfixturevalue(f"{store}_server")
     dlock, proxy = client(server.fresh_url()), own(Proxy(server.port))

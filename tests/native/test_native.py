@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from conftest import STORES
+from conftest import LEFT_OUT, STORES
 from support import build
+from support.certificates import trust_for
 from support.redis import Redis
 
 
@@ -49,7 +50,11 @@ def test_unit(name):
     ],
 )
 def test_conformance(fresh_url, name):
-    run_case("conformance", name, {f"DLOCK_TEST_URL_{store}": fresh_url(store) for store in STORES})
+    env = {"DLOCK_TEST_LEFT_OUT": " ".join(LEFT_OUT)}
+    for store in STORES:
+        url = fresh_url(store)
+        env |= {f"DLOCK_TEST_URL_{store}": url} | trust_for(url)
+    run_case("conformance", name, env)
 
 
 @pytest.mark.plain

@@ -27,7 +27,8 @@ def test_the_programs_are_static_stripped_and_small():
 def test_the_version_names_what_needs_a_rebuild(dlock):
     text = dlock("--version").succeeds()
     assert re.match(
-        r"dlock [\d.]+ \(commit \S+\)\nstores: redis, local, postgres, zookeeper\n", text
+        r"dlock [\d.]+ \(commit \S+\)\nstores: redis, local, postgres, zookeeper, etcd, kubernetes\n",
+        text,
     )
     libraries = set(re.findall(r"^  (\S+) \d", text, re.M))
     assert libraries >= {"openssl", "glibc", "libpq", "hiredis", "zookeeper"}

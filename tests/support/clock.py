@@ -6,12 +6,17 @@ import unittest
 from support import build
 
 
-def clock_off_by(offset: str) -> dict[str, str]:
+def faked(offset: str) -> dict[str, str]:
     """The variables for an offset in libfaketime's syntax, such as +1h."""
-    if build.IS_STATIC:
-        raise unittest.SkipTest("a static program preloads no library")
     library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[0]
     return {"LD_PRELOAD": library, "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+
+
+def clock_off_by(offset: str) -> dict[str, str]:
+    """The same for dlock."""
+    if build.IS_STATIC:
+        raise unittest.SkipTest("a static program preloads no library")
+    return faked(offset)
 
 
 def clock_at(seconds: float) -> dict[str, str]:

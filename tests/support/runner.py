@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from support import processes
+from support.certificates import trust_for
 from support.server import Resource, as_user, open_folder
 from support.waiting import PATIENCE, until
 
@@ -119,7 +120,7 @@ class Dlock(Resource):
             "ASAN_OPTIONS": f"{sanitizer}:detect_leaks=0:verify_asan_link_order=0",
             "UBSAN_OPTIONS": sanitizer,
             "TSAN_OPTIONS": f"{sanitizer}:atexit_sleep_ms=0",
-        }
+        } | trust_for(url)
 
     @property
     def url(self) -> str:

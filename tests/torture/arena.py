@@ -8,7 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 from support import processes
+from support.certificates import trust_for
 from support.deployments import Cluster, Deployment, SentinelGroup
+from support.etcd import EtcdCluster
+from support.kubernetes import ApiServer
 from support.postgres import Postgres
 from support.postgres_pair import PostgresPair
 from support.proxy import Proxy
@@ -23,8 +26,10 @@ from torture.freezer import Freezer
 from torture.plan import DEPLOY, KEYS, PERMITS, SCHEDULED, SEMAPHORE, Repertoire
 from torture.revoker import Revoker
 
-STORES = ["redis", "local", "postgres", "zookeeper", "sentinel", "cluster", "postgres-standby"]
+STORES = ["redis", "local", "postgres", "zookeeper", "etcd", "kubernetes"]
+STORES += ["sentinel", "cluster", "postgres-standby"]
 LEASES_MS = {"postgres-standby": 6000, "zookeeper": 2000, "sentinel": 3000, "cluster": 3000}
+LEASES_MS |= {"etcd": 2000, "kubernetes": 2000}
 CONTENDERS = 5
 LONGEST_SILENCE = 45  # seconds without any job, beyond which a lock counts as stuck
 
@@ -35,10 +40,11 @@ class Arena(Resource):
         self.faults: Counter[str] = Counter()
         self.stack = contextlib.ExitStack()
         self.servers: list[Server] = []
-        self.ensemble: Ensemble | None = None
+        self.ensemble: Ensemble | EtcdCluster | None = None
         self.deployment: Deployment | PostgresPair | None = None
         self.dlock = self.stack.enter_context(Dlock("", programs))
         self.dlock.env["DLOCK_URL"] = self._start_store(store)
+        self.dlock.env |= trust_for(self.dlock.url)
         repertoire = Repertoire(LEASES_MS.get(store, 1000), is_naive, commands.can_hide_pids())
         self.scene = Scene(self.dlock, repertoire)
         self.revoker = Revoker(self.dlock)
@@ -59,8 +65,11 @@ class Arena(Resource):
         if store == "postgres-standby":
             self.deployment = own(PostgresPair())
             return self.deployment.url
-        if store == "zookeeper":
-            self.ensemble = own(Ensemble())
+        if store == "kubernetes":
+            self.servers = [api := own(ApiServer())]
+            return api.fresh_url()
+        if store in ("zookeeper", "etcd"):
+            self.ensemble = own(Ensemble()) if store == "zookeeper" else own(EtcdCluster())
             self.servers = list(self.ensemble.nodes)
             return self.ensemble.url
         server: Redis | Postgres = own(Redis()) if store == "redis" else own(Postgres())

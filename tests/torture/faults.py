@@ -86,7 +86,7 @@ class Saboteur:
                 "lose replies": (3, self._traffic("on_reply", lambda link, _: link.cut() or b"")),
                 "cut connections": (3, self._cut),
                 "pause server": (0.3, self._pause),
-                "kill leader" if self.arena.ensemble else "restart server": (0.3, self._restart),
+                "kill leader" if self.arena.ensemble else "restart server": (0.5, self._restart),
             }
         return faults
 

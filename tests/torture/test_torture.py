@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from conftest import LEFT_OUT
 from support import build
 
 
@@ -20,6 +21,10 @@ def torture(*words):
         ("local", 30),
         ("postgres", 40),
         ("zookeeper", 20),
+        ("etcd", 20),
+        pytest.param(
+            "kubernetes", 20, marks=pytest.mark.skipif(bool(LEFT_OUT), reason="no API server")
+        ),
         pytest.param("sentinel", 1, marks=pytest.mark.plain),
         pytest.param("cluster", 1, marks=pytest.mark.plain),
         pytest.param("postgres-standby", 2, marks=[pytest.mark.plain, pytest.mark.long]),

@@ -24,6 +24,13 @@ constexpr Duration k_backlog_time = 100ms;
 // From a release's reading of the queue to its commit, with room to spare.
 constexpr Duration k_time_to_release = 50ms;
 
+// Over how long clients that have collided should come again. In a crowd, a try has taken as long
+// as the store needs to serve them all, and only one of them has won.
+Duration spread_after(int conflicts, Duration slowest_try) {
+  constexpr Duration k_usual_try = 20ms;
+  return std::min(conflicts * 2ms, k_usual_try) + 3 * std::max(slowest_try - k_usual_try, 0ms);
+}
+
 Grant grant_of(const HoldRecord& hold, Duration validity) {
   return {hold.token, hold.slot, validity};
 }
@@ -48,9 +55,10 @@ public:
       progress.is_new_name = progress.is_new_name || rules.snapshot().version == 0;
       if (const HoldRecord* const hold = rules.hold_of(claim.owner)) {
         // Not every store can extend a hold that has no process.
-        const Duration validity = claim.has_process
-                                      ? m_storage->validity(claim)
-                                      : rules.ticket_of(claim.owner)->left.value_or(0ms);
+        const Duration validity =
+            claim.has_process
+                ? m_storage->validity(claim)
+                : rules.ticket_of(claim.owner)->left.value_or(m_storage->validity(claim));
         const Grant grant = grant_of(*hold, std::min(validity, claim.lease));
         return m_storage->extend(claim, deadline) &&
                        commit(claim.key, rules, rules.begin_anew(claim), deadline)
@@ -185,11 +193,16 @@ private:
   template <typename Step>
   static typename std::invoke_result_t<Step>::value_type until_settled(const Deadline& deadline,
                                                                        const Step& step) {
+    Duration slowest = 0ms;
     for (int conflicts = 0; !deadline.passed() || conflicts == 0; ++conflicts) {
+      const Instant start = now();
       if (auto result = step()) {
         return *std::move(result);
       }
-      os::sleep_until(deadline.within(jittered(Duration(std::min(conflicts, 20)))));
+      slowest = std::max(slowest, time_since(start));
+      const Duration spread =
+          std::min(spread_after(conflicts, slowest), time_until(deadline.at) / 2);
+      os::sleep_until(deadline.within(jittered(2 * spread) - spread));
     }
     throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
   }
@@ -262,7 +275,10 @@ private:
     }
     if (!obstacles.any()) {
       const Change change = rules.grant(claim, ticket, obstacles.parent);
-      return after(change, grant_of(*rules.hold_of(claim.owner), m_storage->validity(claim)));
+      if (!commit(claim.key, rules, change, deadline)) {
+        return std::nullopt;
+      }
+      return grant_of(*rules.hold_of(claim.owner), m_storage->validity(claim));
     }
     if (contends && claim.supersede == Supersede::running && if_busy == IfBusy::queue) {
       rules.displace_holders(claim);

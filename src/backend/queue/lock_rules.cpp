@@ -88,7 +88,7 @@ void LockRules::displace_holders(const Claim& claim) {
 
 std::optional<Change> LockRules::wait() {
   m_change.record = m_is_edited ? std::optional(m_record.encode()) : std::nullopt;
-  return m_is_edited ? std::optional(m_change) : std::nullopt;
+  return m_is_edited || m_snapshot.is_unsaved ? std::optional(m_change) : std::nullopt;
 }
 
 Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent) {

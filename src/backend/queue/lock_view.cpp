@@ -127,6 +127,16 @@ std::pair<std::vector<Ticket>, Duration> LockView::what_to_await(const Obstacles
   return {watched, shortest};
 }
 
+Strings LockView::waiters_in_turn() const {
+  const Queue line = queue();
+  Strings owners = next_in_line(size(), line);
+  std::erase_if(owners, [&](const std::string& owner) {
+    const Obstacles found = obstacles_for(*ticket_of(owner), size(), line);
+    return found.any() || (m_record.freeze && found.parent == nullptr);
+  });
+  return owners;
+}
+
 std::vector<Party> LockView::holders() const {
   std::vector<Party> parties;
   for (const HoldRecord& hold : m_record.holds) {

@@ -27,6 +27,8 @@ public:
   // The tickets to watch, and how long the first of the obstacles can last unattended.
   std::pair<std::vector<Ticket>, Duration> what_to_await(const Obstacles& obstacles,
                                                          bool any_will_do) const;
+  // Those that nothing keeps from entering.
+  Strings waiters_in_turn() const;
   Busy describe_busy(const Claim& claim, const Ticket& ticket, const Obstacles& obstacles);
   LockState describe() const;
   bool is_obsolete() const;

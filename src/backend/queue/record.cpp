@@ -207,13 +207,16 @@ Party Claimant::as_party() const {
           .since = is_owner(owner) ? std::optional(since) : std::nullopt};
 }
 
+Error unknown_format(std::string_view tag) {
+  return {Fault::unsuitable, cat("the store has a record in the format ", quote(tag), ", not ",
+                                 k_format, "; upgrade dlock, or choose another name")};
+}
+
 Record Record::decode(std::string_view text) {
   const auto lines = split(text, '\n');
   const FieldReader head(lines.front());
   if (!text.empty() && head.tag() != k_format) {
-    throw Error(Fault::unsuitable,
-                cat("the store has a record in the format ", quote(head.tag()), ", not ", k_format,
-                    "; upgrade dlock, or choose another name"));
+    throw unknown_format(head.tag());
   }
   Record record = read_head(head);
   for (const std::string_view line : lines) {

@@ -82,4 +82,6 @@ struct Record {
   void shift(Duration step);
 };
 
+Error unknown_format(std::string_view tag);
+
 } // namespace dlock::queue

@@ -23,6 +23,7 @@ struct Snapshot {
   std::string record;
   int64_t version = 0;         // 0 for no record
   std::vector<Ticket> tickets; // by position, and not older than the record
+  bool is_unsaved = false;     // enter() has left its writing to the next commit
 };
 
 // What happens together, and only if the record is still that of the snapshot.
@@ -80,7 +81,7 @@ public:
   // Keeps a holder's ticket alive. False if it is gone.
   virtual bool extend(const Claim& claim, const Deadline& deadline) = 0;
 
-  // How long a promotion or an extension can be relied on.
+  // How long the last promotion or extension can be relied on.
   virtual Duration validity(const Claim& claim) const { return claim.lease; }
 
   // Returns when one of the claims is woken, or one of the `watched` tickets may have died.

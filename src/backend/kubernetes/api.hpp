@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backend/kubernetes/settings.hpp"
+
+namespace dlock::kubernetes {
+
+using web::Json;
+
+// The Leases of one namespace. A failure that is not named here is thrown.
+class Api {
+public:
+  explicit Api(Settings settings)
+      : m_client(std::move(settings.site)), m_space(std::move(settings.space)),
+        m_token(std::move(settings.token)) {}
+
+  const web::Client& client() const { return m_client; }
+  const std::string& space() const { return m_space; }
+
+  // Null if there is none.
+  Json get(const std::string& name, const Deadline& deadline);
+  // These return what was stored, or null if another client came first.
+  Json create(const Json& lease, const Deadline& deadline);
+  Json update(const Json& lease, const Deadline& deadline);
+  // False if it has changed since, or is gone.
+  bool remove(const Json& lease, const Deadline& deadline);
+
+  // `patience` gives the deadline of each page.
+  void list(const std::string& labels, const std::function<Deadline()>& patience,
+            const std::function<void(Json lease)>& visit);
+
+  // Its first line tells of the Lease as it is, if there is one.
+  net::HttpConnection watch(const std::string& name, const Deadline& deadline);
+
+  bool allows(std::string_view verb, const Deadline& deadline);
+  std::string version(const Deadline& deadline);
+
+private:
+  std::string path(const std::string& name = "") const;
+  web::Answer send(std::string_view verb, net::HttpRequest request, const Deadline& deadline,
+                   std::initializer_list<std::string_view> expected_reasons = {});
+  Json lease_in(web::Answer answer) const;
+  Error refusal(std::string_view verb, const web::Answer& answer) const;
+
+  web::Client m_client;
+  std::string m_space;
+  Secret m_token;
+  Instant m_quiet_until = Instant::min(); // as the server has asked
+};
+
+} // namespace dlock::kubernetes

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "backend/store_options.hpp"
+
+namespace dlock::kubernetes {
+
+std::unique_ptr<Backend> open(const StoreOptions& options);
+
+} // namespace dlock::kubernetes
