@@ -42,8 +42,9 @@ def etcdctl(dlock, etcd):
 
 def test_dlock_and_etcdctl_take_turns(dlock, etcdctl):
     first = etcdctl().await_start()
-    dlock.attempt().fails(75, "is held")
     assert len(dlock.json("list")) == 1
+    dlock.attempt().fails(75, "is held")
+    dlock.attempt("--permits", 2).fails(75, "is held")
     second = dlock.queue("-t", "read")
     third = etcdctl()
     fourth = dlock.queue()
@@ -77,12 +78,27 @@ def test_etcdctl_waits_for_a_nested_run_that_outlives_the_outer(dlock, etcd, etc
     assert etcd.keys(root_of(dlock) + "/lock:job/") == []
 
 
+def test_a_nested_run_can_nest_after_the_outer_has_vanished(dlock):
+    tell = ["-n", "job", "-c", 'echo "$DLOCK_HOLDS"; cat']
+    outer = dlock.start("--lease", "2s", *tell)
+    around = {"DLOCK_HOLDS": dlock.start(*tell, env={"DLOCK_HOLDS": outer.line()}).line()}
+    outer.vanish()
+    until(lambda: len(dlock.status()["holders"]) == 1)
+    dlock.attempt(env=around).succeeds()
+
+
 def test_other_data_is_refused_and_left_alone(dlock, etcd):
     root = root_of(dlock)
-    etcd("put", f"{root}/lock:job/config", "precious")
-    dlock.attempt().fails(69, "config", "not a lock")
-    dlock("release", "--force", "job").fails(69, "not a lock")
-    assert etcd.keys(f"{root}/lock:job/") == [f"{root}/lock:job/config"]
+    holder = dlock.hold("--lease", "2s")
+    lease = etcd("lease", "grant", 600).split()[1]
+    others = [f"{root}/lock:job/{name}" for name in ("8080", "config")]
+    etcd("put", others[0], "", "--lease", lease)
+    dlock.attempt().fails(69, "8080", "not a lock")
+    etcd("put", others[1], "precious")
+    throughout(2.5, holder.is_running)
+    holder.finish().succeeds()
+    dlock("release", "--force", "job")
+    assert etcd.keys(f"{root}/lock:job/") == others
     dlock.attempt("--prefix", "", name=".dlock").fails(64, "records")
     dlock.hold(name="a/b")
     dlock.attempt(name="a").succeeds()

@@ -131,7 +131,8 @@ def test_bad_credentials_and_addresses_are_named(api, dlock):
     dlock.attempt(env={"SSL_CERT_DIR": None}).fails(77, "--tls-ca")
     dlock.attempt("-u", f"k8s+http://{plain}").fails(69, "k8s://")
     dlock.attempt("-u", dlock.url.replace("k8s", "k8s+http")).fails(64, "in the clear")
-    dlock.attempt("-u", dlock.url + "-missing").fails(69, "no namespace")
+    for words in (["-n", "job", "true"], ["status", "job"], ["list"]):
+        dlock(*words, env={"DLOCK_URL": dlock.url + "-missing"}).fails(69, "no namespace")
     for url in ("k8s://host", "k8s:a/b", "k8s://host/a?b=c", "k8s://host/a%2fb"):
         dlock.attempt("-u", url).fails(64, "k8s://HOST:PORT/NAMESPACE")
     certificate, key = api.authority.issue("cron", "DNS:cron", "/CN=cron")
@@ -164,6 +165,7 @@ def test_another_programs_lease_is_busy_until_it_is_cleared(api, dlock):
     path = foreign_lease(api, dlock, leaseDurationSeconds=600)
     before = api.ask("GET", path)["spec"]
     dlock.attempt(*BARE).fails(75, "operator-7")
+    dlock.attempt(*BARE, "--permits", 2).fails(75, "operator-7")
     assert [row["key"] for row in dlock.json("list", *BARE)] == ["job"]
     waiter = dlock.await_refusal(dlock.request(*BARE, "-v"))
     assert api.ask("GET", path)["spec"] == before
@@ -245,6 +247,27 @@ def test_a_watch_that_ends_is_started_again(overheard):
     waiter.await_start()
 
 
+@pytest.mark.watchdog
+def test_a_watch_that_falls_silent_hides_no_loss(api, overheard):
+    dlock, proxy = overheard
+    holder = dlock.hold(*BARE, "--lease", "1h")
+    [watch] = until(lambda: [link for link in proxy.links if b"ADDED" in link.received])
+    watch.is_dead = True
+    api.ask("DELETE", leases_at(dlock.url) + "/job")
+    holder.ends().fails(76, "was lost")
+
+
+@pytest.mark.watchdog
+def test_a_watch_that_is_turned_away_stops_no_renewal(overheard):
+    dlock, proxy = overheard
+    refusal = b"HTTP/1.1 429 Too Many Requests\r\nRetry-After: 30\r\nContent-Length: 0\r\n\r\n"
+    proxy.on_reply = lambda link, data: refusal if b"watch=true" in link.sent else data
+    holder = dlock.hold("--lease", "2s")
+    throughout(2.5, holder.is_running)
+    holder.finish().succeeds()
+    assert sum(b"watch=true" in link.sent for link in proxy.links) == 1
+
+
 def test_throttling_is_waited_out(api, dlock, own):
     space = space_of(dlock)
     api.allow("guest", VERBS, space)
@@ -305,6 +328,8 @@ def test_the_stated_limit_holds_and_listings_turn_pages(dlock):
     reader = "dlock acquire -n job -t read --no-renew -l 1h >/dev/null"
     result = dlock.spawn("sh", "-c", f"while {reader}; do :; done").finish(patience=200)
     assert "full with 150" in result.err
+    dlock("release", "--force", "job", "--note", "%" * 1000)
+    dlock.attempt("--min-hold", "1h").succeeds()
     for first in range(0, 550, 50):
         names = [f"-n{number}" for number in range(first, first + 50)]
         dlock("acquire", "--no-renew", "-l", "1h", "--connect-timeout", "1m", *names).succeeds()

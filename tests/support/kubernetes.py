@@ -95,7 +95,7 @@ class ApiServer(Server):
         }
         review = {"spec": {"user": user, "resourceAttributes": wish}}
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-        until(lambda: self.ask("POST", path, review)["status"]["allowed"], "the right")
+        until(lambda: bool(self.ask("POST", path, review)["status"]["allowed"]), "the right")
 
     @property
     def kubeconfig(self) -> str:

@@ -3,7 +3,7 @@
 #include "backend/etcd/diagnosis.hpp"
 #include "backend/etcd/keyspace.hpp"
 #include "backend/etcd/watches.hpp"
-#include "base/log.hpp"
+#include "backend/web/watch_pause.hpp"
 #include "net/url.hpp"
 
 #include <utility>
@@ -49,7 +49,7 @@ public:
     const Json entry = put(m_layout.ticket(claim.key, own.lease.id),
                            queue::Claimant::of(claim, since).encode(), own.lease.id);
     try {
-      m_readings[claim.key] = m_keyspace.read(claim.key, deadline, entry);
+      (m_readings[claim.key] = m_keyspace.read(claim.key, deadline, entry)).refuse_other_data();
     } catch (const NoLock&) {
       revoke_if_alive(own.lease.id, deadline);
       throw;
@@ -92,7 +92,7 @@ public:
     const Entry* const entry = m_readings.at(claim.key).entry_of(claim.owner);
     const auto lease =
         entry != nullptr ? m_gateway.keep_alive(entry->lease, deadline) : std::nullopt;
-    if (Own& own = m_own[claim.key + claim.owner]; lease && lease->id != own.waiting.id) {
+    if (Own& own = m_own[claim.key + claim.owner]; lease && lease->id == own.lease.id) {
       own.lease = *lease;
     }
     return lease.has_value();
@@ -124,8 +124,7 @@ public:
     }
     m_watches.await(interests, deadline);
   } catch (const Error& error) {
-    log::detail(error.what());
-    os::sleep_until(deadline.within(50ms));
+    m_pause.after(error, deadline);
   }
 
   void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
@@ -222,6 +221,7 @@ private:
   Watches m_watches{m_gateway};
   std::map<std::string, Reading> m_readings; // the last of each key
   std::map<std::string, Own> m_own;
+  web::WatchPause m_pause;
   Instant m_asked_at;
 };
 
@@ -229,8 +229,9 @@ private:
 
 std::unique_ptr<Backend> open(const StoreOptions& options) {
   const Url url = Url::parse(options.url);
-  if (!url.query.empty()) {
-    throw bad_url("etcd takes no parameters; write it as etcd://HOST:PORT,HOST:PORT/ROOT");
+  if (!url.query.empty() || url.path.starts_with("//")) {
+    throw bad_url(
+        "etcd takes one scheme and no parameters; write it as etcd://HOST:PORT,HOST:PORT/ROOT");
   }
   std::string root = url.path.substr(0, url.path.find_last_not_of('/') + 1);
   root += root.empty() ? "" : "/";
@@ -238,9 +239,12 @@ std::unique_ptr<Backend> open(const StoreOptions& options) {
   if (url.user && (url.password || options.password)) {
     login = {*url.user,
              [options, url] { return options.choose_password(url.password).value_or(""); }};
-  } else if (url.user || url.password || options.password) {
-    throw bad_url("etcd takes a user together with a password; write etcd://USER@HOST and give "
-                  "--password-file, or drop both");
+  } else if (url.user) {
+    throw Error(Fault::usage, "the URL has a user, but there is no password; give --password-file");
+  } else if (url.password || options.password) {
+    throw Error(Fault::usage,
+                "there is a password, in the URL, a file or DLOCK_PASSWORD, but no user; "
+                "write etcd://USER@HOST, or drop the password");
   }
   web::Site site{"etcd",
                  {"etcd://", "etcds://"},

@@ -73,6 +73,10 @@ std::vector<Finding> diagnose(Gateway& gateway, const Layout& layout, const Clai
       check_compaction(gateway, record, deadline)};
   gateway.call("kv/deleterange", record.as_json(), deadline);
   findings.push_back(check_endpoints(gateway, record, deadline));
+  if (gateway.has_idle_login()) {
+    findings.push_back({Level::warning, "login", "etcd asks for none, so anyone can take any lock",
+                        "run etcdctl auth enable"});
+  }
   if (gateway.client().site().is_unverified()) {
     findings.push_back(unverified_tls());
   }

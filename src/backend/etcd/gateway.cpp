@@ -23,7 +23,8 @@ constexpr std::array k_known_refusals{
     KnownRefusal{"user name is empty", Fault::denied,
                  "wants a login; put USER@ before the host, and give --password-file"},
     KnownRefusal{"permission denied", Fault::denied,
-                 "denies this user the keys; grant the prefixes that dlock-stores(7) names"},
+                 "denies this user the keys; grant readwrite on the prefix /ROOT/, or without a "
+                 "root on the lock prefix and .dlock/"},
     KnownRefusal{"too many requests", Fault::not_ready,
                  "has too many requests to apply; try again"},
     KnownRefusal{"requested lease not found", Fault::transient,
@@ -158,6 +159,7 @@ web::Answer Gateway::send(std::string_view method, const Json& request, const De
     web::Answer answer = m_client.call(std::move(http), deadline, subscribes);
     if (!m_login || !(says(answer.json, "invalid auth token") ||
                       says(answer.json, "revision of auth store is old") ||
+                      says(answer.json, "revision in header is old") ||
                       says(answer.json, "user name is empty"))) {
       return answer;
     }

@@ -51,6 +51,8 @@ public:
 
   web::Client& client() { return m_client; }
 
+  bool has_idle_login() const { return m_token == ""; }
+
   // `method` is what follows /v3/. Logs in first, and again when the token has expired.
   Json call(std::string_view method, const Json& request, const Deadline& deadline);
 

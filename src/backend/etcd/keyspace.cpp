@@ -42,7 +42,8 @@ void Keyspace::survey(const ListQuery& query, Duration patience,
                       const queue::Storage::Visitor& visit) {
   std::set<std::string> in_use;
   scan(Range::under(m_layout.root() + query.prefix), true, patience, [&](const Json& item) {
-    if (const auto key = m_layout.name_of_ticket(item); key && query.wanted(*key)) {
+    if (const auto key = m_layout.name_of_ticket(bytes_in(item, "key"));
+        key && query.wanted(*key)) {
       in_use.insert(*key);
     }
   });
@@ -79,7 +80,7 @@ size_t Keyspace::sweep(const queue::Storage::Judge& is_obsolete, const Deadline&
   Range rest = Range::under(records);
   rest.key += (marks.empty() ? "" : bytes_in(marks.front(), "value")) + '\0';
   Json request = rest.as_json();
-  request["limit"] = k_most_steps - 1;
+  request["limit"] = k_most_steps;
   const Json page = m_gateway.call("kv/range", request, deadline);
 
   Json steps = Json::array();
@@ -93,7 +94,13 @@ size_t Keyspace::sweep(const queue::Storage::Judge& is_obsolete, const Deadline&
                               Json::array({remove(records + key)})));
     }
   }
-  steps.push_back(put(records, member(page, "more") == true ? key : ""));
+  // By itself, since a role that may not read one of the names is refused all of the next.
+  m_gateway.call(
+      "kv/txn", {{"success", Json::array({put(records, member(page, "more") == true ? key : "")})}},
+      deadline);
+  if (steps.empty()) {
+    return 0;
+  }
   const Json reply = m_gateway.call("kv/txn", {{"success", std::move(steps)}}, deadline);
   return static_cast<size_t>(
       std::ranges::count_if(items_in(reply, "responses"), [](const Json& response) {

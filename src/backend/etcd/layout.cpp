@@ -28,21 +28,19 @@ std::optional<queue::Ticket> read_ticket(const Entry& entry, const std::string& 
   return queue::Ticket{{.owner = id, .type = "reentrant"}, entry.created, std::nullopt, entry.key};
 }
 
-// The key that stands at that position for etcdctl, which orders by creation alone.
-const Entry* anchor_at(const Reading& base, int64_t position) {
-  const auto found = std::ranges::find(base.entries, position, &Entry::created);
-  return found != base.entries.end() ? &*found : nullptr;
-}
-
 void add_promotion(Layout::Writes& writes, const Reading& base,
                    const queue::Change::Promotion& promotion, int64_t lease) {
   const queue::Ticket& ticket = *promotion.ticket;
   writes.conditions.push_back(was_created_at({ticket.name}, ticket.position));
   std::string value = ticket.who.encode();
   if (promotion.position != ticket.position) {
-    const Entry* const anchor = anchor_at(base, promotion.position);
-    writes.conditions.push_back(
-        was_created_at({anchor != nullptr ? anchor->key : ticket.name}, promotion.position));
+    // The oldest key there, which is what keeps etcdctl out.
+    const auto anchor = std::ranges::find_if(base.entries, [&promotion](const Entry& entry) {
+      return (entry.ticket ? entry.ticket->position : entry.created) == promotion.position;
+    });
+    writes.conditions.push_back(anchor != base.entries.end()
+                                    ? was_created_at({anchor->key}, anchor->created)
+                                    : was_created_at({ticket.name}, 0));
     value += cat(" position=", promotion.position);
   }
   // Even if nothing changes, which voids any move to a waiter's lease that is still on its way.
@@ -50,12 +48,14 @@ void add_promotion(Layout::Writes& writes, const Reading& base,
 }
 
 // A run that ends before those nested in it leaves them its key, or etcdctl's waiters would enter.
-void add_removals(Layout::Writes& writes, const Reading& base, const Strings& owners) {
+void add_removals(Layout::Writes& writes, const Reading& base, const queue::Change& change) {
+  const Strings& owners = change.removed;
   const auto goes = [&owners](const Entry& entry) {
     return !entry.ticket || std::ranges::count(owners, entry.ticket->who.owner) > 0;
   };
   for (const Entry& entry : base.entries) {
-    if (owners.empty() || !goes(entry)) {
+    // Without the record, nothing shows that the heirs are still the same.
+    if (owners.empty() || !goes(entry) || (!entry.ticket && !change.record)) {
       continue;
     }
     const auto heir = std::ranges::find_if(base.entries, [&](const Entry& other) {
@@ -85,6 +85,12 @@ void add_wake_ups(Layout::Writes& writes, const Reading& base, const queue::Chan
 }
 
 } // namespace
+
+void Reading::refuse_other_data() const {
+  if (!other_key.empty()) {
+    throw NoLock(cat("etcd's key ", quote(other_key), " is not a lock's"));
+  }
+}
 
 const Entry* Reading::entry_of(const std::string& owner) const {
   const auto found = std::ranges::find_if(entries, [&owner](const Entry& entry) {
@@ -118,11 +124,10 @@ std::string Layout::ticket(const std::string& key, int64_t lease) const {
   return tickets(key).append(digits.data(), end);
 }
 
-std::optional<std::string> Layout::name_of_ticket(const Json& item) const {
-  const std::string key = bytes_in(item, "key");
+std::optional<std::string> Layout::name_of_ticket(const std::string& key) const {
   const size_t slash = key.rfind('/');
-  const bool is_ticket = number_in(item, "lease") != 0 && slash != std::string::npos &&
-                         slash > m_root.size() && !key.starts_with(records()) &&
+  const bool is_ticket = slash != std::string::npos && slash > m_root.size() &&
+                         !key.starts_with(records()) &&
                          key.find_first_not_of("0123456789abcdef", slash + 1) == std::string::npos;
   return is_ticket ? std::optional(key.substr(m_root.size(), slash - m_root.size())) : std::nullopt;
 }
@@ -151,11 +156,15 @@ Reading Layout::reading(const std::string& key, const Json& record, const Json& 
     if (cut(id, "/").after) {
       continue; // it belongs to a longer name
     }
-    // Taken for a holder, it could be deleted by `release --force`.
-    if (!name_of_ticket(item)) {
-      throw NoLock(cat("etcd's key ", quote(entry.key), " is not a lock's"));
+    const std::string value = bytes_in(item, "value");
+    // Anything else, taken for a holder, could be deleted by `release --force`.
+    const bool is_etcdctls = value.empty() && entry.key == ticket(key, entry.lease);
+    if (entry.lease == 0 ||
+        !(is_etcdctls || value == k_place_keeper || value.starts_with("claim owner=dlock-"))) {
+      reading.other_key = entry.key;
+      continue;
     }
-    entry.ticket = read_ticket(entry, id, bytes_in(item, "value"));
+    entry.ticket = read_ticket(entry, id, value);
     reading.entries.push_back(std::move(entry));
   }
   std::ranges::sort(reading.entries, {}, &Entry::created);
@@ -172,7 +181,7 @@ Layout::Writes Layout::writes(const std::string& key, const Reading& base,
   if (change.promotion) {
     add_promotion(writes, base, *change.promotion, lease);
   }
-  add_removals(writes, base, change.removed);
+  add_removals(writes, base, change);
   add_wake_ups(writes, base, change);
   return writes;
 }

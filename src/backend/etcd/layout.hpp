@@ -34,7 +34,10 @@ struct Reading {
   std::string record;
   int64_t version = 0;
   std::vector<Entry> entries;
+  std::string other_key; // one under the name that is no ticket
 
+  // Only before a claim is made: a key that comes later is no reason to stop a job.
+  void refuse_other_data() const;
   const Entry* entry_of(const std::string& owner) const;
   queue::Snapshot snapshot(web::ServerClock::Time time) const;
 };
@@ -49,8 +52,8 @@ public:
   // Throws for a key that would lie among the records.
   std::string tickets(const std::string& key) const;
   std::string ticket(const std::string& key, int64_t lease) const;
-  // The name under which a listed key is a ticket, if it is one.
-  std::optional<std::string> name_of_ticket(const Json& item) const;
+  // The name under which a key may be a ticket, by its shape.
+  std::optional<std::string> name_of_ticket(const std::string& key) const;
 
   // The two ranges that make a Reading, the record's first.
   std::array<Json, 2> ranges(const std::string& key) const;

@@ -11,6 +11,7 @@ using web::text_in;
 namespace {
 
 constexpr const char* k_group = "coordination.k8s.io";
+constexpr std::string_view k_no_namespace = "has no namespace ";
 constexpr int k_page_size = 500;
 constexpr int k_too_many_requests = 429;
 
@@ -28,6 +29,12 @@ bool is_about_a_lease(const Json& status) {
 }
 
 } // namespace
+
+bool is_lease(const Json& object) {
+  const Json& metadata = member(object, "metadata");
+  return text_in(object, "kind") == "Lease" && !text_in(metadata, "uid").empty() &&
+         !text_in(metadata, "resourceVersion").empty();
+}
 
 Json Api::get(const std::string& name, const Deadline& deadline) {
   return lease_in(send("get", {"GET", path(name)}, deadline, {"NotFound"}));
@@ -81,6 +88,22 @@ net::HttpConnection Api::watch(const std::string& name, const Deadline& deadline
   return std::move(*answer.watch);
 }
 
+// By a creation that is not carried out, since the Role gives no right on namespaces.
+void Api::require_namespace(const Deadline& deadline) {
+  if (m_has_found_namespace) {
+    return;
+  }
+  const Json trial{{"metadata", {{"name", "dlock"}}}};
+  try {
+    send("create", {"POST", path() + "?dryRun=All", web::dump(trial)}, deadline, {"AlreadyExists"});
+  } catch (const Error& error) {
+    if (error.is_outage() || cut(error.what(), k_no_namespace).after) {
+      throw;
+    }
+  }
+  m_has_found_namespace = true;
+}
+
 bool Api::allows(std::string_view verb, const Deadline& deadline) {
   const Json wish{
       {"namespace", m_space}, {"verb", verb}, {"group", k_group}, {"resource", "leases"}};
@@ -104,9 +127,12 @@ std::string Api::path(const std::string& name) const {
 
 web::Answer Api::send(std::string_view verb, net::HttpRequest request, const Deadline& deadline,
                       std::initializer_list<std::string_view> expected_reasons) {
+  // A server whose cache is cold turns watches away for half a minute, and serves renewals.
+  const bool is_watch = verb == "watch";
+  Instant& quiet_until = is_watch ? m_no_watch_until : m_quiet_until;
   while (true) {
-    if (now() < m_quiet_until) {
-      os::sleep_until(deadline.no_later_than(m_quiet_until));
+    if (now() < quiet_until) {
+      os::sleep_until(deadline.no_later_than(quiet_until));
       if (deadline.passed()) {
         throw m_client.error(Fault::not_ready, "is overloaded, and asks us to wait; try again, or "
                                                "give this account a FlowSchema");
@@ -116,7 +142,7 @@ web::Answer Api::send(std::string_view verb, net::HttpRequest request, const Dea
     if (m_token) {
       request.headers["Authorization"] = "Bearer " + m_token();
     }
-    web::Answer answer = m_client.call(request, deadline, verb == "watch");
+    web::Answer answer = m_client.call(request, deadline, is_watch);
     const net::HttpResponse& response = answer.response;
     const bool is_expected =
         is_status(answer.json) && is_about_a_lease(answer.json) &&
@@ -127,12 +153,12 @@ web::Answer Api::send(std::string_view verb, net::HttpRequest request, const Dea
     if (response.retry_after || response.status == k_too_many_requests) {
       const Duration pause = std::max<Duration>(response.retry_after.value_or(1s), 100ms);
       log::detail(cat("the server asks us to wait for ", format_duration(pause)));
-      m_quiet_until = now() + pause + jittered(pause / 5);
+      quiet_until = now() + pause + jittered(pause / 5);
     }
     // Any other request may have been applied, which only the caller can sort out.
     if (response.status != k_too_many_requests) {
       const Error error = refusal(verb, answer);
-      if (error.is_outage()) {
+      if (error.is_outage() && !is_watch) {
         m_client.move_on(); // behind a balancer too, a new connection may find another server
       }
       throw Error(error);
@@ -144,7 +170,7 @@ Json Api::lease_in(web::Answer answer) const {
   if (answer.response.status >= 300) {
     return {};
   }
-  if (text_in(answer.json, "kind") != "Lease") {
+  if (!is_lease(answer.json)) {
     throw m_client.stray_answer(answer.response);
   }
   return std::move(answer.json);
@@ -157,10 +183,11 @@ Error Api::refusal(std::string_view verb, const web::Answer& answer) const {
     return m_client.stray_answer(answer.response);
   }
   if (status == 401 || (status == 403 && cut(message, "\"system:anonymous\"").after)) {
-    return m_client.error(Fault::denied,
-                          m_token ? "does not accept the token; give one that has not expired"
-                                  : "does not know who we are; give a token with --password-file, "
-                                    "or --tls-cert");
+    return m_client.error(
+        Fault::denied,
+        m_token ? "does not accept the token; give it alone, from this cluster, and not expired"
+                : "does not know who we are; give a token with --password-file, "
+                  "or --tls-cert");
   }
   if (status == 403 && !verb.empty() && cut(message, cat(" cannot ", verb, " ")).after) {
     const std::string_view user = cut(cut(message, "User \"").after.value_or(""), "\"").before;
@@ -171,7 +198,7 @@ Error Api::refusal(std::string_view verb, const web::Answer& answer) const {
   }
   if (text_in(member(answer.json, "details"), "kind") == "namespaces" && status == 404) {
     return m_client.error(Fault::unsuitable,
-                          cat("has no namespace ", m_space, "; create it, or name another"));
+                          cat(k_no_namespace, m_space, "; create it, or name another"));
   }
   // 410 is for a listing that has outlasted its snapshot.
   const bool passes = status >= 500 || status == 408 || status == 409 || status == 410;

@@ -6,12 +6,14 @@ namespace dlock::kubernetes {
 
 using web::Json;
 
+bool is_lease(const Json& object);
+
 // The Leases of one namespace. A failure that is not named here is thrown.
 class Api {
 public:
   explicit Api(Settings settings)
       : m_client(std::move(settings.site)), m_space(std::move(settings.space)),
-        m_token(std::move(settings.token)) {}
+        m_token(std::move(settings.token)), m_has_found_namespace(settings.is_pods_own) {}
 
   const web::Client& client() const { return m_client; }
   const std::string& space() const { return m_space; }
@@ -31,6 +33,9 @@ public:
   // Its first line tells of the Lease as it is, if there is one.
   net::HttpConnection watch(const std::string& name, const Deadline& deadline);
 
+  // To a reader, a namespace that does not exist looks empty.
+  void require_namespace(const Deadline& deadline);
+
   bool allows(std::string_view verb, const Deadline& deadline);
   std::string version(const Deadline& deadline);
 
@@ -45,6 +50,8 @@ private:
   std::string m_space;
   Secret m_token;
   Instant m_quiet_until = Instant::min(); // as the server has asked
+  Instant m_no_watch_until = Instant::min();
+  bool m_has_found_namespace;
 };
 
 } // namespace dlock::kubernetes

@@ -1,8 +1,7 @@
 #include "backend/kubernetes/backend.hpp"
 
 #include "backend/kubernetes/follower.hpp"
-#include "base/log.hpp"
-#include "lock/retry.hpp"
+#include "backend/web/watch_pause.hpp"
 #include "os/host.hpp"
 
 namespace dlock::kubernetes {
@@ -23,6 +22,9 @@ public:
 
   Snapshot read(const std::string& key, Detail detail, const Deadline& deadline) override {
     Lease& lease = follower(key).refresh(deadline);
+    if (detail != Detail::admission && lease.object().is_null()) {
+      m_api.require_namespace(deadline);
+    }
     return shown(key, lease.snapshot(time(), detail != Detail::admission));
   }
 
@@ -83,15 +85,15 @@ public:
       follower(claim.key).vouch();
     }
   } catch (const Error& error) {
-    log::detail(error.what());
     // A holder can do with its checks, but a queue that polled would be a burden to the cluster.
     if (error.fault() == Fault::denied && !watched.empty() && cut(error.what(), " verb ").after) {
       m_denied_watch = error;
     }
-    os::sleep_until(deadline.within(error.is_outage() ? jittered(200ms) : k_check_interval));
+    m_pause.after(error, deadline);
   }
 
   void survey(const ListQuery& query, Duration patience, const Visitor& visit) override {
+    m_api.require_namespace({now() + patience});
     m_api.list(
         "", [patience] { return Deadline{now() + patience}; },
         [&](Json object) {
@@ -179,6 +181,7 @@ private:
   Api m_api;
   std::map<std::string, Follower> m_followers;
   std::map<std::string, std::map<std::string, int64_t>> m_calls_heard; // by key and owner
+  web::WatchPause m_pause;
   std::optional<Error> m_denied_watch;
 };
 

@@ -9,6 +9,8 @@ namespace {
 constexpr Duration k_time_to_act = 100ms; // on what a wait has ended with
 // For a watch to tell of a version that a request has shown. A broken one is silent.
 constexpr Duration k_longest_lag = 2s;
+// It is just as silent while nothing changes. A little over the default lease's renewals.
+constexpr Duration k_longest_silence = 6s;
 
 } // namespace
 
@@ -66,13 +68,17 @@ bool Follower::catch_up() try {
   if (type == "DELETED") {
     return false;
   }
-  if (type != "ADDED" && type != "MODIFIED") {
+  if ((type != "ADDED" && type != "MODIFIED") || !is_lease(web::member(event, "object"))) {
     throw Error(Fault::transient, "the server has ended a watch: " + fit(printable(last), 300));
   }
   Lease told(m_key, std::move(event["object"]));
   m_watched_version = told.version();
+  if (told.uid() != m_lease.uid()) {
+    return false;
+  }
   if (told.is_as_new_as(m_lease)) {
     m_lease = std::move(told);
+    m_confirmed_at = now();
   }
   return true;
 } catch (const Error&) {
@@ -82,7 +88,8 @@ bool Follower::catch_up() try {
 
 void Follower::vouch() {
   if (m_watch && !m_watched_version.empty() && m_watched_version == m_lease.version()) {
-    m_in_step_at = m_vouched_at = now();
+    m_in_step_at = now();
+    m_vouched_at = now() < m_confirmed_at + k_longest_silence ? now() : Instant::min();
   }
 }
 
@@ -91,6 +98,7 @@ void Follower::adopt(Json object) {
     m_in_step_at = now();
   }
   m_lease = Lease(m_key, std::move(object));
+  m_confirmed_at = now();
 }
 
 } // namespace dlock::kubernetes

@@ -37,6 +37,7 @@ private:
   std::optional<net::HttpConnection> m_watch;
   std::string m_watched_version; // the last that it told of
   Instant m_in_step_at;          // when it last said anything, or had nothing to say
+  Instant m_confirmed_at;
   Instant m_vouched_at = Instant::min();
 };
 

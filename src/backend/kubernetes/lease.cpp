@@ -32,6 +32,7 @@ constexpr Duration k_waiters_pause = 10s;
 constexpr Duration k_turn = 2s;
 
 // Annotations may have 256 KiB, of which past runs can take half.
+constexpr size_t k_room = size_t{248} * 1024;
 constexpr size_t k_most_claims = 150;
 constexpr size_t k_room_for_claims = size_t{120} * 1024;
 constexpr size_t k_size_of_hold = 300; // in the record, beside a second copy of its claim
@@ -55,6 +56,22 @@ StoreTime strangers_end(const Json& object) {
   const int64_t length = web::number_in(member(object, "spec"), "leaseDurationSeconds");
   return written && length > 0 ? *written + seconds(std::min<int64_t>(length, INT32_MAX) + 1)
                                : StoreTime::max() - 1min;
+}
+
+// A revocation's note is copied into every hold and every run that it ends. Without room for that,
+// nothing could be revoked or released.
+std::string fitted(const std::string& text, size_t room) {
+  if (text.size() <= room) {
+    return text;
+  }
+  queue::Record record = queue::Record::decode(text);
+  for (queue::HoldRecord& hold : record.holds) {
+    hold.revocation.note = fit(hold.revocation.note, 40);
+  }
+  while (!record.runs.empty() && record.encode().size() > room) {
+    record.runs.pop_back();
+  }
+  return record.encode();
 }
 
 std::string micro_time(web::ServerClock::Time time) {
@@ -93,6 +110,11 @@ std::string Lease::Entry::encode() const {
       .add("holds", holds ? 1 : 0)
       .add("calls", calls)
       .text();
+}
+
+// Beside what it has in the record already.
+size_t Lease::Entry::future_size() const {
+  return holds ? encode().size() : 2 * encode().size() + k_size_of_hold;
 }
 
 Lease::Lease(std::string key, Json object)
@@ -141,10 +163,8 @@ std::string Lease::version() const {
   return text_in(member(m_object, "metadata"), "resourceVersion");
 }
 
-// A resourceVersion is not to be compared, except for equality.
-bool Lease::is_as_new_as(const Lease& other) const {
-  return m_serial >= other.m_serial && member(member(m_object, "metadata"), "uid") ==
-                                           member(member(other.m_object, "metadata"), "uid");
+std::string Lease::uid() const {
+  return text_in(member(m_object, "metadata"), "uid");
 }
 
 queue::Snapshot Lease::snapshot(const Time& time, bool for_display) {
@@ -192,9 +212,9 @@ void Lease::enter(const Claim& claim, const Time& time) {
       .ticket = {queue::Claimant::of(claim, floor<Duration>(time.guess)), m_serial + 1},
       .expires = after(time, k_waiters_life),
       .is_stored = false};
-  size_t size = 2 * entry.encode().size() + k_size_of_hold;
+  size_t size = cut(m_record, "\nrun ").before.size() + entry.future_size();
   for (const Entry& other : m_entries) {
-    size += 2 * other.encode().size() + k_size_of_hold;
+    size += other.future_size();
   }
   if (m_entries.size() >= k_most_claims || size > k_room_for_claims) {
     throw Error(Fault::unsuitable,
@@ -263,7 +283,8 @@ Json Lease::next_object(const Time& time) {
   metadata.erase("managedFields"); // the server keeps its own
   metadata["annotations"][k_key_note] = percent_encode(m_key);
   metadata["annotations"][k_queue_note] = queue;
-  metadata["annotations"][k_record_note] = m_record;
+  metadata["annotations"][k_record_note] =
+      fitted(m_record, k_room - std::min(queue.size(), k_room));
   return object;
 }
 
@@ -304,6 +325,7 @@ std::string Lease::show_holders(Json& spec, const Time& time) {
   spec = spec.is_object() ? spec : Json::object();
   if (holder.empty()) {
     spec.erase("holderIdentity");
+    spec.erase("leaseDurationSeconds");
     return holder;
   }
   if (text_in(spec, "holderIdentity") != holder) {

@@ -33,7 +33,9 @@ public:
   const web::Json& object() const { return m_object; }
   const std::string& record() const { return m_record; }
   std::string version() const;
-  bool is_as_new_as(const Lease& other) const;
+  std::string uid() const;
+  // Versions are not to be compared, except for equality.
+  bool is_as_new_as(const Lease& other) const { return m_serial >= other.m_serial; }
 
   // Leaves out what has expired, which the next write then removes.
   queue::Snapshot snapshot(const Time& time, bool for_display = false);
@@ -60,6 +62,7 @@ private:
     bool is_stored = true;
 
     std::string encode() const;
+    size_t future_size() const;
   };
 
   Entry* entry_of(const std::string& owner);

@@ -55,7 +55,10 @@ Settings in_pod(std::string_view typed_namespace, const StoreOptions& options) {
   net::TlsOptions tls = options.tls;
   tls.ca = tls.ca.empty() ? cat(k_account, "ca.crt") : tls.ca;
   space = space.empty() ? checked_namespace(read_account("namespace")) : space;
-  return {{k_name, k_schemes, {{host, static_cast<int>(*port)}}, tls}, space, token};
+  return {{k_name, k_schemes, {{host, static_cast<int>(*port)}}, tls},
+          space,
+          token,
+          typed_namespace.empty()};
 }
 
 } // namespace

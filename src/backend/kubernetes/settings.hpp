@@ -6,8 +6,9 @@ namespace dlock::kubernetes {
 
 struct Settings {
   web::Site site;
-  std::string space; // the namespace
-  Secret token;      // may be missing
+  std::string space;        // the namespace
+  Secret token;             // may be missing
+  bool is_pods_own = false; // the namespace
 
   // From the URL, and for k8s: from what the kubelet gives a pod.
   static Settings read(const StoreOptions& options);

@@ -49,6 +49,7 @@ Obstacles obstacles_for(const Ticket& ticket, int64_t permits, const Queue& queu
     }
   }
   size_t ahead = 0;
+  bool is_behind_stranger = false; // another program, which takes the whole lock
   for (const Ticket* other : queue.waiting) {
     if (other->position >= ticket.position) {
       break;
@@ -57,9 +58,11 @@ Obstacles obstacles_for(const Ticket& ticket, int64_t permits, const Queue& queu
         parent_of(other->who, queue.holds) == nullptr) {
       obstacles.predecessor = other;
       ++ahead;
+      is_behind_stranger = is_behind_stranger || !is_owner(other->who.owner);
     }
   }
-  return std::cmp_less(grants.size() + ahead, permits) ? Obstacles() : obstacles;
+  return std::cmp_less(grants.size() + ahead, permits) && !is_behind_stranger ? Obstacles()
+                                                                              : obstacles;
 }
 
 const Ticket* waiter_before(const Ticket& ticket, const Queue& queue) {

@@ -91,7 +91,7 @@ Error Client::failure(const Error& cause) {
   std::string cure;
   // That is all that some servers make of the wrong scheme.
   if (contact.was_closed && !contact.is_answered) {
-    cure = m_site.tls ? cat("if that port has no TLS, write ", m_site.schemes.plain)
+    cure = m_site.tls ? cat("if that port has no TLS, its scheme is ", m_site.schemes.plain)
                       : cat("if that port speaks TLS, write ", m_site.schemes.secure);
   }
   const Error error = unreachable(m_site.name, address(), cause, cure);
