@@ -39,10 +39,16 @@ function(dlock_folder name folder)
   target_include_directories(dlock_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
   list(TRANSFORM ARGN PREPEND dlock_)
   target_link_libraries(dlock_${name} PUBLIC ${ARGN})
+  if(TARGET dlock_os AND NOT name STREQUAL os)
+    target_precompile_headers(dlock_${name} REUSE_FROM dlock_os)
+  endif()
 endfunction()
 
 dlock_folder(base base)
 dlock_folder(os os base)
+# Reading these takes half of a build.
+target_precompile_headers(dlock_os PRIVATE <algorithm> <array> <chrono> <functional> <map> <memory>
+                          <optional> <set> <span> <stdexcept> <string> <variant> <vector>)
 dlock_folder(net net os)
 dlock_folder(naming naming os)
 dlock_folder(lock lock os)

@@ -1,11 +1,13 @@
 import contextlib
 import os
+import pickle
 import signal
 import tempfile
 
 import pytest
 
 from support import build, kubernetes
+from support.certificates import common_authority
 from support.etcd import UNSYNCED, EtcdCluster
 from support.postgres import Postgres
 from support.proxy import Proxy
@@ -60,19 +62,48 @@ def zookeeper_server():
         yield server
 
 
+def start_etcd(stack):
+    return stack.enter_context(EtcdCluster(UNSYNCED)).nodes[0]
+
+
+def start_kubernetes(stack):
+    return None if LEFT_OUT else stack.enter_context(kubernetes.ApiServer(UNSYNCED))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """These two cost too much to start, and to have idling, once for each worker."""
+    if not hasattr(node.config, "shared_servers"):
+        stack = contextlib.ExitStack()
+        node.config.add_cleanup(stack.close)
+        starts = (start_etcd, start_kubernetes)
+        node.config.shared_servers = {
+            start.__name__: pickle.dumps(start(stack)) for start in starts
+        }
+    node.workerinput.update(node.config.shared_servers)
+
+
 @pytest.fixture(scope="session")
-def etcd_server():
+def shared(pytestconfig):
+    """shared(start) is the server that the workers share, or without workers a new one."""
+    given = getattr(pytestconfig, "workerinput", None)
+    with contextlib.ExitStack() as stack:
+        yield lambda start: pickle.loads(given[start.__name__]) if given else start(stack)
+
+
+@pytest.fixture(scope="session")
+def etcd_server(shared):
     """One member of three."""
-    with EtcdCluster(UNSYNCED) as cluster:
-        yield cluster.nodes[0]
+    return shared(start_etcd)
 
 
 @pytest.fixture(scope="session")
-def kubernetes_server():
+def kubernetes_server(shared):
     if LEFT_OUT:
         pytest.skip("kube-apiserver and kubectl are not on PATH")
-    with kubernetes.ApiServer(UNSYNCED) as server:
-        yield server
+    server = shared(start_kubernetes)
+    server.authority.add_to(common_authority().folder)
+    return server
 
 
 @pytest.fixture(scope="session")
@@ -120,14 +151,13 @@ def as_anyone(request, redis, client):
     return client(redis.url, USERS[request.param])
 
 
-# Under the sanitizers, local: stands for the stores that share its rules. What is their own, the
-# conformance suite and their own tests reach.
-@pytest.fixture(
-    params=[
-        pytest.param(store, marks=[pytest.mark.plain] * (store not in ("redis", "local")))
-        for store in STORES
-    ]
-)
+def marks_of(store):
+    """local: has the rules of the four below. Their own code, conformance and their own tests reach."""
+    is_slow = store in ("zookeeper", "etcd", "kubernetes")
+    return [pytest.mark.plain] * (is_slow or store == "postgres") + [pytest.mark.long] * is_slow
+
+
+@pytest.fixture(params=[pytest.param(store, marks=marks_of(store)) for store in STORES])
 def anywhere(request, fresh_url, client):
     """A Dlock on each store."""
     return client(fresh_url(request.param))

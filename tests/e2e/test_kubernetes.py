@@ -343,6 +343,6 @@ def test_a_restart_of_the_api_server_frees_nothing(client, own, api):
     dlock = client(server.fresh_url())
     holder, waiter = dlock.hold("--lease", "2m"), dlock.queue()
     server.restart()
-    throughout(1.5, lambda: not waiter.has_output())
+    assert not waiter.has_output(1.5), waiter.finish()
     holder.finish().succeeds()
     waiter.await_start()

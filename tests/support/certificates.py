@@ -53,7 +53,7 @@ class Authority:
 @functools.cache
 def common_authority() -> Authority:
     """That of the servers which speak nothing but TLS."""
-    authority = Authority(open_folder())
+    authority = Authority(open_folder(), f"ca{os.getpid()}")
     atexit.register(shutil.rmtree, authority.folder, ignore_errors=True)
     authority.add_to(authority.folder)
     return authority

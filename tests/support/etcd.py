@@ -1,9 +1,9 @@
 """etcd, alone or as a cluster of three."""
 
 import base64
-import itertools
 import json
 import os
+import secrets
 import subprocess
 import urllib.request
 from typing import Any
@@ -26,7 +26,6 @@ class Etcd(Server):
         self.endpoint = f"{scheme}://127.0.0.1:{self.port}"
         self.peer = f"http://127.0.0.1:{free_port()}"
         self.members = [self]
-        self.roots = itertools.count()
         if start:
             self.start()
 
@@ -72,7 +71,7 @@ class Etcd(Server):
         return self.endpoint.replace("http", "etcd")
 
     def fresh_url(self) -> str:
-        return f"{self.url}/tests/{next(self.roots)}"
+        return f"{self.url}/tests/{secrets.token_hex(6)}"
 
 
 class EtcdCluster(Resource):

@@ -1,6 +1,5 @@
 """A real API server with RBAC, on an etcd of its own."""
 
-import itertools
 import json
 import secrets
 import shutil
@@ -32,7 +31,7 @@ class ApiServer(Server):
             for user, token in self.tokens.items()
         ]
         (self.folder / "tokens").write_text("\n".join(lines))
-        self.spaces = itertools.count()
+        self.kubeconfig = self._write_kubeconfig()
         self.etcd = Etcd(*etcd_options)
         self.start()
         self.allow("cron", VERBS)
@@ -97,8 +96,7 @@ class ApiServer(Server):
         path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         until(lambda: bool(self.ask("POST", path, review)["status"]["allowed"]), "the right")
 
-    @property
-    def kubeconfig(self) -> str:
+    def _write_kubeconfig(self) -> str:
         cluster = {
             "server": f"https://127.0.0.1:{self.port}",
             "certificate-authority": str(self.authority.certificate),
@@ -110,8 +108,7 @@ class ApiServer(Server):
             "current-context": "test",
         }
         path = self.folder / "kubeconfig"
-        if not path.exists():
-            path.write_text(json.dumps(settings))
+        path.write_text(json.dumps(settings))
         return str(path)
 
     @property
@@ -122,7 +119,7 @@ class ApiServer(Server):
         return subprocess.check_output([*self.kubectl, *map(str, words)], input=text, text=True)
 
     def fresh_namespace(self) -> str:
-        name = f"tests-{next(self.spaces)}"
+        name = f"tests-{secrets.token_hex(6)}"
         self.ask("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
         return name
 

@@ -69,6 +69,10 @@ class Server(Resource):
         self.folder = open_folder()
         self.process: subprocess.Popen[bytes] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process can use it, but not stop it."""
+        return self.__dict__ | {"process": None}
+
     def command(self) -> list[str]:
         raise NotImplementedError
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from conftest import LEFT_OUT
+from conftest import SERVERS, marks_of
 from support import build
 
 
@@ -20,10 +20,10 @@ def torture(*words):
         ("redis", 100),
         ("local", 30),
         ("postgres", 40),
-        ("zookeeper", 20),
-        ("etcd", 20),
-        pytest.param(
-            "kubernetes", 20, marks=pytest.mark.skipif(bool(LEFT_OUT), reason="no API server")
+        *(
+            pytest.param(store, 20, marks=marks_of(store))
+            for store in SERVERS
+            if store not in ("redis", "postgres")
         ),
         pytest.param("sentinel", 1, marks=pytest.mark.plain),
         pytest.param("cluster", 1, marks=pytest.mark.plain),

@@ -157,13 +157,22 @@ web::Answer Api::send(std::string_view verb, net::HttpRequest request, const Dea
     }
     // Any other request may have been applied, which only the caller can sort out.
     if (response.status != k_too_many_requests) {
-      const Error error = refusal(verb, answer);
+      Error error = refusal(verb, answer);
+      // A server that is starting denies everything, until it has read the roles.
+      if (response.status == 403 && !is_ready(request, deadline)) {
+        error = {Fault::not_ready, cat("not ready yet: ", error.what())};
+      }
       if (error.is_outage() && !is_watch) {
         m_client.move_on(); // behind a balancer too, a new connection may find another server
       }
       throw Error(error);
     }
   }
+}
+
+bool Api::is_ready(const net::HttpRequest& denied, const Deadline& deadline) {
+  const web::Answer answer = m_client.call({"GET", "/readyz", "", denied.headers}, deadline);
+  return answer.response.status < 500 && answer.response.status != 403;
 }
 
 Json Api::lease_in(web::Answer answer) const {

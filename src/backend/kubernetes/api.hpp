@@ -43,6 +43,7 @@ private:
   std::string path(const std::string& name = "") const;
   web::Answer send(std::string_view verb, net::HttpRequest request, const Deadline& deadline,
                    std::initializer_list<std::string_view> expected_reasons = {});
+  bool is_ready(const net::HttpRequest& denied, const Deadline& deadline);
   Json lease_in(web::Answer answer) const;
   Error refusal(std::string_view verb, const web::Answer& answer) const;
 

@@ -30,8 +30,10 @@ public:
 
   // The ticket is stored with the decision that follows, which saves a write.
   Snapshot enter(const Claim& claim, Duration /*patience*/, const Deadline& deadline) override {
-    if (m_denied_watch) {
-      throw Error(*m_denied_watch);
+    // A holder can do with its checks, but a queue that polled would be a burden to the cluster.
+    if (m_was_denied_watch) {
+      follower(claim.key).listen(deadline);
+      m_was_denied_watch = false;
     }
     Lease& lease = follower(claim.key).refresh(deadline);
     lease.enter(claim, time());
@@ -85,10 +87,7 @@ public:
       follower(claim.key).vouch();
     }
   } catch (const Error& error) {
-    // A holder can do with its checks, but a queue that polled would be a burden to the cluster.
-    if (error.fault() == Fault::denied && !watched.empty() && cut(error.what(), " verb ").after) {
-      m_denied_watch = error;
-    }
+    m_was_denied_watch = error.fault() == Fault::denied && !watched.empty();
     m_pause.after(error, deadline);
   }
 
@@ -182,7 +181,7 @@ private:
   std::map<std::string, Follower> m_followers;
   std::map<std::string, std::map<std::string, int64_t>> m_calls_heard; // by key and owner
   web::WatchPause m_pause;
-  std::optional<Error> m_denied_watch;
+  bool m_was_denied_watch = false;
 };
 
 } // namespace

@@ -298,7 +298,7 @@ void Lease::hurry_those_in_turn(const Time& time) {
   for (const std::string& owner : queue::LockRules(m_key, snapshot(time)).waiters_in_turn()) {
     // With a margin, or each look would shorten it by what has been learned of the clock.
     if (Entry* const entry = entry_of(owner);
-        entry != nullptr && entry->expires > after(time, k_turn + 2s)) {
+        entry != nullptr && !entry->holds && entry->expires > after(time, k_turn + 2s)) {
       entry->expires = after(time, k_turn);
       m_is_unsaved = true;
     }
