@@ -94,7 +94,7 @@ Error Client::failure(const Error& cause) {
     cure = m_site.tls ? cat("if that port has no TLS, its scheme is ", m_site.schemes.plain)
                       : cat("if that port speaks TLS, write ", m_site.schemes.secure);
   }
-  const Error error = unreachable(m_site.name, address(), cause, cure);
+  Error error = unreachable(m_site.name, address(), cause, cure);
   move_on();
   return error;
 }

@@ -17,7 +17,7 @@ struct Site {
   bool is_unverified() const { return tls && tls->verify == net::Verify::none; }
 };
 
-struct Answer {
+struct Answer { // NOLINT(bugprone-exception-escape): a null Json throws nothing
   net::HttpResponse response;
   Json json;                                // null if the body is none
   std::optional<net::HttpConnection> watch; // for a subscription that was accepted
