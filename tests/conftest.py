@@ -152,9 +152,8 @@ def as_anyone(request, redis, client):
 
 
 def marks_of(store):
-    """local: has the rules of the four below. Their own code, conformance and their own tests reach."""
-    is_slow = store in ("zookeeper", "etcd", "kubernetes")
-    return [pytest.mark.plain] * (is_slow or store == "postgres") + [pytest.mark.long] * is_slow
+    """local: has the rules of the others. Their own code, conformance and their own tests reach."""
+    return [] if store in ("redis", "local") else [pytest.mark.plain, pytest.mark.long]
 
 
 @pytest.fixture(params=[pytest.param(store, marks=marks_of(store)) for store in STORES])

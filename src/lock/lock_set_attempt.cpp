@@ -45,7 +45,8 @@ void LockSet::take_answer(Entry& entry, const Attempt& answer, IfBusy chosen) {
   m_is_reached = m_has_answered = true;
   entry.has_waited = false;
   const auto* grant = std::get_if<Grant>(&answer);
-  if (grant == nullptr || !grant->offered_at) {
+  // No request takes that long, unless the run was suspended in the middle of it.
+  if ((grant == nullptr || !grant->offered_at) && time_since(lease.sent) <= m_timeout) {
     entry.round_trip = time_since(lease.sent);
   }
   const auto* busy = std::get_if<Busy>(&answer);

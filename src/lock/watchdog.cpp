@@ -34,9 +34,9 @@ Watchdog::Watchdog(Backend& backend, std::vector<Hold> holds, bool renews, Durat
     const Instant fixed_end = renews ? k_never : hold.lease.sent + hold.claim.lease;
     // A store may grant less than a fixed lease at a time.
     const bool has_all = !renews && hold.lease.length >= hold.claim.lease;
-    const Instant renew_at = has_all                  ? k_never
+    const Instant renew_at = has_all                 ? k_never
                              : hold.grant.offered_at ? now()
-                                                      : hold.lease.renew_at();
+                                                     : hold.lease.renew_at();
     m_tended.push_back({std::move(hold), fixed_end, renew_at});
   }
   m_thread = std::thread([this] { run(); });

@@ -42,7 +42,10 @@ def deployment(request):
 OLDER, NEWEST = REDISSON_VERSIONS
 
 
-@pytest.fixture(scope="module", params=[pytest.param(OLDER, marks=pytest.mark.plain), NEWEST])
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(OLDER, marks=[pytest.mark.plain, pytest.mark.long]), NEWEST],
+)
 def site(request, deployment):
     redis, address, mode = deployment
     with Peer(request.param, mode, address, HOUR) as peer:

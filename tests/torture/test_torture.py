@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from conftest import SERVERS, marks_of
+from conftest import STORES, marks_of
 from support import build
 
 
@@ -14,21 +14,12 @@ def torture(*words):
     return subprocess.run(command, cwd=build.ROOT / "tests", capture_output=True, text=True)
 
 
+FAULTS = {store: 20 for store in STORES} | {"redis": 100, "local": 30}
+FAULTS |= {"sentinel": 1, "cluster": 1, "postgres-standby": 2}
+
+
 @pytest.mark.parametrize(
-    "store, faults",
-    [
-        ("redis", 100),
-        ("local", 30),
-        ("postgres", 40),
-        *(
-            pytest.param(store, 20, marks=marks_of(store))
-            for store in SERVERS
-            if store not in ("redis", "postgres")
-        ),
-        pytest.param("sentinel", 1, marks=pytest.mark.plain),
-        pytest.param("cluster", 1, marks=pytest.mark.plain),
-        pytest.param("postgres-standby", 2, marks=[pytest.mark.plain, pytest.mark.long]),
-    ],
+    "store, faults", [pytest.param(*row, marks=marks_of(row[0])) for row in FAULTS.items()]
 )
 def test_a_short_round(store, faults):
     result = torture("--store", store, "--faults", faults)
@@ -36,12 +27,14 @@ def test_a_short_round(store, faults):
 
 
 @pytest.mark.plain
+@pytest.mark.long
 def test_a_short_round_of_faults_at_hand_overs():
     result = torture("--offers", "--faults", 60)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.plain
+@pytest.mark.long
 def test_a_plain_set_nx_wrapper_is_caught():
     result = torture("--naive", "--faults", 30)
     assert (

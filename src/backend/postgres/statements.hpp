@@ -8,7 +8,7 @@ namespace dlock::postgres::sql {
 //
 // 0.1 would not see tables in our own, and would make a second set. It does that under this
 // advisory lock, so a connection that takes locks ($1) keeps it from doing so. The last column is
-// false if it is at it. Every operator and clause here costs a new connection a look at the catalogue.
+// false if it is at it. Each clause costs a new connection a look at the catalogue.
 constexpr const char* k_schemas = R"(
   SELECT (SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = relnamespace), relkind, relpersistence,
     CASE WHEN $1 THEN (SELECT pg_try_advisory_lock_shared(431349318507)
