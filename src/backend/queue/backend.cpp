@@ -133,7 +133,8 @@ public:
                  ? std::optional(progress.was_held)
                  : std::nullopt;
     });
-    if (std::exchange(progress.is_new_name, false) &&
+    // A withdrawal has only the time that the other names need.
+    if (report.outcome != Outcome::cancelled && std::exchange(progress.is_new_name, false) &&
         static_cast<unsigned char>(os::random_bytes(1).front()) % k_sweep_odds == 0) {
       sweep(deadline.within(k_sweep_time));
     }
