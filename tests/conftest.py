@@ -3,6 +3,7 @@ import os
 import pickle
 import signal
 import tempfile
+import zlib
 
 import pytest
 
@@ -28,6 +29,15 @@ LEFT_OUT = (
 STORES = [store for store in build.stores() if store not in LEFT_OUT]
 SERVERS = [store for store in STORES if store != "local"]
 USERS = {"root": None, "nobody": NOBODY} if os.geteuid() == 0 else {"caller": None}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--half", type=int, help="run only every other test; 0 or 1 says which")
+
+
+def pytest_collection_modifyitems(config, items):
+    if (half := config.getoption("half")) is not None:
+        items[:] = [item for item in items if zlib.crc32(item.name.encode()) % 2 == half]
 
 
 @pytest.fixture(scope="session")
@@ -153,7 +163,7 @@ def as_anyone(request, redis, client):
 
 def marks_of(store):
     """local: has the rules of the others. Their own code, conformance and their own tests reach."""
-    return [] if store in ("redis", "local") else [pytest.mark.plain, pytest.mark.long]
+    return [] if store in ("redis", "local") else [pytest.mark.plain, pytest.mark.wide]
 
 
 @pytest.fixture(params=[pytest.param(store, marks=marks_of(store)) for store in STORES])

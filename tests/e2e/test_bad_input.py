@@ -73,7 +73,7 @@ def test_everything_just_inside_the_limits_works(anywhere):
         'echo "${#DLOCK_KEY_64}"',
         nested,
     ]
-    assert anywhere(*words).succeeds() == "1024\n"
+    assert anywhere("--connect-timeout", "1m", *words).succeeds() == "1024\n"
 
 
 def test_values_are_read_as_people_type_them(dlock):

@@ -323,7 +323,7 @@ def test_a_queue_too_long_for_a_lease_is_refused(dlock):
 
 
 @pytest.mark.plain
-@pytest.mark.long
+@pytest.mark.wide
 def test_the_stated_limit_holds_and_listings_turn_pages(dlock):
     reader = "dlock acquire -n job -t read --no-renew -l 1h >/dev/null"
     result = dlock.spawn("sh", "-c", f"while {reader}; do :; done").finish(patience=200)
@@ -337,7 +337,7 @@ def test_the_stated_limit_holds_and_listings_turn_pages(dlock):
 
 
 @pytest.mark.plain
-@pytest.mark.long
+@pytest.mark.wide
 def test_a_restart_of_the_api_server_frees_nothing(client, own, api):
     server = own(ApiServer(UNSYNCED))
     dlock = client(server.fresh_url())

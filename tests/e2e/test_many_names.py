@@ -32,7 +32,7 @@ def test_a_listing_is_whole(crowded):
 
 
 @pytest.mark.plain
-@pytest.mark.long
+@pytest.mark.wide
 @pytest.mark.parametrize("crowded", ["local", "postgres"], indirect=True)
 def test_old_names_go_faster_than_new_ones_come(crowded):
     dlock, add = crowded

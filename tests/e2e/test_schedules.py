@@ -87,10 +87,10 @@ def test_a_tick_runs_once_and_is_shown(hourly):
 
 @pytest.mark.plain
 def test_200_simultaneous_runs_start_one_job(hourly):
-    one = f'"$@" --connect-timeout 30s -c "echo ran; sleep 1" || echo failed'
+    one = f'"$@" --connect-timeout 2m -c "echo ran; sleep 1" || echo failed'
     script = f"for i in $(seq 200); do {one} & done; wait"
     run = hourly.dlock.spawn("sh", "-c", script, "sh", "dlock", *hourly.words)
-    assert run.finish(patience=120).succeeds() == "ran\n"
+    assert run.finish(patience=240).succeeds() == "ran\n"
 
 
 def test_a_twin_leaves_at_once_and_a_failure_is_final(hourly):

@@ -223,7 +223,7 @@ def test_after_a_short_outage_the_job_runs_on_in_its_database(as_anyone, proxy, 
 
 
 @pytest.mark.plain
-@pytest.mark.long
+@pytest.mark.wide
 def test_the_default_lease_survives_fifteen_seconds_without_redis(dlock, proxy, redis):
     holder = dlock.hold("-u", proxy.in_front_of(dlock.url))
     # The worst moment is just before a renewal.

@@ -44,7 +44,7 @@ OLDER, NEWEST = REDISSON_VERSIONS
 
 @pytest.fixture(
     scope="module",
-    params=[pytest.param(OLDER, marks=[pytest.mark.plain, pytest.mark.long]), NEWEST],
+    params=[pytest.param(OLDER, marks=[pytest.mark.plain, pytest.mark.wide]), NEWEST],
 )
 def site(request, deployment):
     redis, address, mode = deployment

@@ -27,14 +27,14 @@ def test_a_short_round(store, faults):
 
 
 @pytest.mark.plain
-@pytest.mark.long
+@pytest.mark.wide
 def test_a_short_round_of_faults_at_hand_overs():
     result = torture("--offers", "--faults", 60)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
 @pytest.mark.plain
-@pytest.mark.long
+@pytest.mark.wide
 def test_a_plain_set_nx_wrapper_is_caught():
     result = torture("--naive", "--faults", 30)
     assert (
