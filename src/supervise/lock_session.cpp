@@ -148,6 +148,10 @@ RunResult LockSession::release(RunResult result, const ReleaseReport& report, In
     if (!held && is_finished(result.outcome) && (now() < expiry || job_end >= expiry)) {
       result.outcome = Outcome::lost;
       result.message = cat("lock ", key, " was lost before the job ended");
+    } else if (!held && must_arrive && !report.is_recorded && result.message.empty()) {
+      result.message = cat("the lease on ", key,
+                           " ended before the success was stored, so another "
+                           "run may repeat the job; choose a longer --lease");
     }
     log::detail(cat("released ", key));
   } catch (const Error& error) {

@@ -158,3 +158,20 @@ def test_an_uncontended_run_is_one_connection_and_two_round_trips(dlock, proxy, 
     # On a busy machine even `true` can last long enough to be watched.
     until(lambda: traffic() == [2], "a run of two round trips")
     assert redis("KEYS", "*") == [] != redis("KEYS", "*", db=3)
+
+
+def test_a_success_that_arrives_after_its_lease_is_not_kept_quiet(dlock, proxy, redis):
+    def is_named():
+        redis("FLUSHALL")
+        proxy.on_request = lambda _, data: b"" if b"\r\nrelease\r\n" in data else data
+        holder = dlock.hold("-u", proxy.in_front_of(dlock.url), "--dedupe", "1h", "-l", "500ms")
+        holder.process.stdin.close()
+        until(lambda: not redis("EXISTS", "lock:job"))
+        proxy.heal()
+        proxy.cut()
+        holder.process.wait()
+        message = holder.process.stderr.read()
+        assert message  # on a busy machine the release fails, which has its own
+        return b"may repeat the job" in message and holder.process.returncode == 0
+
+    until(is_named)
