@@ -105,6 +105,23 @@ def test_other_data_is_refused_and_left_alone(dlock, etcd):
     assert [row["key"] for row in dlock.json("list")] == ["lock:a/b"]
 
 
+def test_other_data_is_refused_after_a_lost_reply_too(dlock, etcd, own):
+    etcd("put", root_of(dlock) + "/lock:job/config", "precious")
+    proxy = own(Proxy(etcd.port))
+    is_first = lambda link, data: link is proxy.links[0] and b"response_put" in data
+    proxy.on_reply = lambda link, data: link.cut() or b"" if is_first(link, data) else data
+    dlock.attempt("-u", proxy.in_front_of(dlock.url)).fails(69, "not a lock")
+    assert len(proxy.links) > 1
+
+
+def test_a_listing_has_every_name_of_several_transactions(dlock):
+    names = [f"job{number:02}" for number in range(35)]
+    dlock("acquire", "--no-renew", "-l", "1h", *(f"-n{name}" for name in names)).succeeds()
+    rows = dlock.json("list")
+    assert [row["key"] for row in rows] == [f"lock:{name}" for name in names]
+    assert all(row["holders"][0]["lease_left_ms"] > 3500_000 for row in rows)
+
+
 @pytest.mark.watchdog
 def test_a_job_outlives_each_leader(client, own):
     cluster = own(EtcdCluster(UNSYNCED))
@@ -215,6 +232,7 @@ def test_a_full_quota_is_named_and_stops_no_job(client, own):
     dlock.attempt("--connect-timeout", "1s", name="other").fails(69, "quota", "defragment")
     throughout(2.5, holder.is_running)
     assert dlock.is_held()
+    assert [row["key"] for row in dlock.json("list")] == ["lock:job"]
 
 
 def add_user(server, *options):

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from support.kubernetes import leases_at
 from support.proxy import Proxy
 from support.waiting import until
 
@@ -69,6 +70,70 @@ def test_a_lost_release_is_repeated_and_not_taken_for_a_lost_lock(dlock, proxy):
     assert len(dlock.json("history", "job")["runs"]) == 1
 
 
+RELEASES = [("etcd", b"request_delete_range"), ("kubectl", b"outcome=ran")]
+
+
+@pytest.mark.parametrize("later_runs", [0, 21])
+@pytest.mark.parametrize("store, marker", RELEASES)
+def test_a_lost_reply_to_a_release_is_no_lost_lock(request, client, own, store, marker, later_runs):
+    server = request.getfixturevalue(f"{store}_server")
+    dlock, proxy = client(server.fresh_url()), own(Proxy(server.port))
+    victims = lose_reply(proxy, marker, silently=True)
+    words = ["-u", proxy.in_front_of(dlock.url), "--connect-timeout", "2m", "--lease", "5m"]
+    run = dlock.start("-n", "job", *words, "true")
+    until(lambda: victims and not dlock.is_held())
+    for _ in range(later_runs):
+        dlock.attempt().succeeds()
+    victims[0].cut()
+    run.finish().succeeds()
+    assert dlock.json("stats")[0]["finished"] == later_runs + 1
+
+
+@pytest.mark.parametrize("store, marker", RELEASES)
+def test_nor_is_that_to_a_release_that_had_to_read_anew(request, client, own, store, marker):
+    server = request.getfixturevalue(f"{store}_server")
+    dlock, proxy = client(server.fresh_url()), own(Proxy(server.port))
+    releases = []
+
+    def outdate_first(link, data):
+        if marker in data:
+            releases.append(link)
+            if len(releases) == 1:
+                dlock.attempt()
+        return data
+
+    proxy.on_request = outdate_first
+    proxy.on_reply = lambda link, data: link.cut() or b"" if link in releases[1:2] else data
+    words = ["-u", proxy.in_front_of(dlock.url), "--connect-timeout", "20s"]
+    dlock("-n", "job", *words, "true").succeeds()
+    assert len(releases) > 1
+
+
+@pytest.mark.parametrize("is_answered", [True, False])
+@pytest.mark.parametrize("store, marker", RELEASES)
+def test_a_release_without_a_reading_notices_a_deletion(
+    request, client, own, store, marker, is_answered
+):
+    server = request.getfixturevalue(f"{store}_server")
+    dlock, proxy = client(server.fresh_url()), own(Proxy(server.port))
+    place, releases = dlock.url.split("/", 3)[3], []
+
+    def delete_first(link, data):
+        if marker in data and not releases:
+            releases.append(link)
+            if store == "etcd":
+                server("del", "--prefix", f"/{place}/job/")
+            else:
+                server.api.ask("DELETE", leases_at(dlock.url) + "/job")
+        return data
+
+    proxy.on_request = delete_first
+    if not is_answered:
+        proxy.on_reply = lambda link, data: link.cut() or b"" if link in releases else data
+    words = ["-u", proxy.in_front_of(dlock.url), "--prefix", "", "--connect-timeout", "20s"]
+    dlock("-n", "job", *words, "true").fails(76, "lost before the job ended")
+
+
 def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, redis):
     dlock.attempt().succeeds()  # so that the server has the script
     dlock.attempt("-u", proxy.in_front_of(dlock.url)).succeeds()
@@ -80,6 +145,7 @@ def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, r
 
 
 def test_a_late_release_leaves_the_next_holder_alone(dlock, proxy):
+    dlock.attempt().succeeds()  # so that the server has the script
     first = dlock.hold("-u", proxy.in_front_of(dlock.url), "--lease", "1s")
     held_back = []
     proxy.on_request = (

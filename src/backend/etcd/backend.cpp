@@ -33,34 +33,41 @@ public:
 
   Snapshot enter(const Claim& claim, Duration patience, const Deadline& deadline) override {
     m_asked_at = now();
+    m_layout.tickets(claim.key); // refuses a name before a lease is spent on it
     Own& own = m_own[claim.key + claim.owner];
     own.patience = patience;
-    if (own.lease.id != 0) {
-      Snapshot snapshot = read(claim.key, Detail::admission, deadline);
-      if (extend(claim, deadline)) {
-        return snapshot;
-      }
-      // Which also stops an entry that is still on its way.
-      revoke_if_alive(own.lease.id, deadline);
-    }
-    m_layout.tickets(claim.key); // refuses a name before a lease is spent on it
-    own = {m_gateway.grant(claim.lease, deadline), now(), patience};
-    const auto since = std::chrono::floor<Duration>(m_gateway.client().time());
-    const Json entry = put(m_layout.ticket(claim.key, own.lease.id),
-                           queue::Claimant::of(claim, since).encode(), own.lease.id);
+    Reading& reading = m_readings[claim.key];
     try {
-      (m_readings[claim.key] = m_keyspace.read(claim.key, deadline, entry)).refuse_other_data();
+      if (!keeps_ticket(claim, own, deadline)) {
+        own = {m_gateway.grant(claim.lease, deadline), now(), patience};
+        const auto since = std::chrono::floor<Duration>(m_gateway.client().time());
+        const Json entry = put(m_layout.ticket(claim.key, own.lease.id),
+                               queue::Claimant::of(claim, since).encode(), own.lease.id);
+        reading = m_keyspace.read(claim.key, deadline, entry);
+      }
+      if (!own.has_entered) {
+        reading.refuse_other_data();
+      }
     } catch (const NoLock&) {
       revoke_if_alive(own.lease.id, deadline);
       throw;
     }
     own.has_entered = true;
-    return m_readings[claim.key].snapshot(m_gateway.client().time());
+    return reading.snapshot(m_gateway.client().time());
   }
 
   Snapshot look_again(const Claim& claim, const Deadline& deadline) override {
     m_asked_at = now();
     return read(claim.key, Detail::admission, deadline);
+  }
+
+  std::optional<Snapshot> recall(const Claim& claim) override {
+    const auto last = m_readings.find(claim.key);
+    if (last == m_readings.end() || last->second.entry_of(claim.owner) == nullptr) {
+      return std::nullopt;
+    }
+    last->second.recalled_by = claim.owner;
+    return last->second.snapshot(m_gateway.client().time());
   }
 
   bool commit(const std::string& key, const Snapshot& /*base*/, const queue::Change& change,
@@ -78,7 +85,10 @@ public:
       if (web::member(reply, "succeeded") != true) {
         return false;
       }
-      base.revision = change.promotion ? revision_of(reply) : base.revision;
+      if (change.promotion && part.data() == steps.data()) {
+        base.record = change.record.value_or("");
+        base.version = base.revision = revision_of(reply);
+      }
     }
     for (const std::string& owner : change.removed) {
       forget(key + owner, deadline);
@@ -151,6 +161,19 @@ private:
   // When the attempt began.
   Duration age_of(const Lease& lease) const {
     return std::max(std::chrono::ceil<Duration>(m_asked_at - lease.refreshed_at), 0ms);
+  }
+
+  bool keeps_ticket(const Claim& claim, const Own& own, const Deadline& deadline) {
+    if (own.lease.id == 0) {
+      return false;
+    }
+    m_readings[claim.key] = m_keyspace.read(claim.key, deadline);
+    if (extend(claim, deadline)) {
+      return true;
+    }
+    // Which also stops an entry that is still on its way.
+    revoke_if_alive(own.lease.id, deadline);
+    return false;
   }
 
   // The start of a wait behind one other, when nearly all news comes with the end of that one's

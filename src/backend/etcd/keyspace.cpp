@@ -8,29 +8,40 @@ using web::items_in;
 using web::member;
 using web::number_in;
 
+constexpr size_t k_names_at_once = 16;
+
 Reading Keyspace::read(const std::string& key, const Deadline& deadline, const Json& step) {
-  const auto [record, tickets] = m_layout.ranges(key);
+  const Json reply = read_ranges({&key, 1}, deadline, step);
+  const size_t first = step.is_null() ? 0 : 1;
+  return m_layout.reading(key, got(reply, first), got(reply, first + 1), revision_of(reply));
+}
+
+Json Keyspace::read_ranges(std::span<const std::string> keys, const Deadline& deadline,
+                           const Json& step) {
   Json steps = step.is_null() ? Json::array() : Json::array({step});
-  const size_t first = steps.size();
-  steps.insert(steps.end(), {get(record), get(tickets)});
+  for (const std::string& key : keys) {
+    std::ranges::transform(m_layout.ranges(key), std::back_inserter(steps), get);
+  }
   try {
-    const Json reply = m_gateway.call("kv/txn", {{"success", std::move(steps)}}, deadline);
-    return m_layout.reading(key, got(reply, first), got(reply, first + 1), revision_of(reply));
+    return m_gateway.call("kv/txn", {{"success", steps}}, deadline);
   } catch (const Full&) {
-    if (first > 0) {
+    if (!step.is_null()) {
       throw;
     }
   }
   // A full 3.4 refuses even a transaction that only reads, and holders must go on renewing.
-  const Json reply = m_gateway.call("kv/range", record, deadline);
-  return m_layout.reading(key, reply, m_gateway.call("kv/range", tickets, deadline),
-                          revision_of(reply));
+  Json reply;
+  for (const Json& one : steps) {
+    Json range = m_gateway.call("kv/range", member(one, "request_range"), deadline);
+    reply.emplace("header", member(range, "header")); // the first's
+    reply["responses"].push_back({{"response_range", std::move(range)}});
+  }
+  return reply;
 }
 
 queue::Snapshot Keyspace::for_display(Reading reading, const Deadline& deadline) {
-  const std::string_view holds = queue::Record::without_runs(reading.record);
   for (Entry& entry : reading.entries) {
-    if (entry.ticket && cut(holds, "\nhold owner=" + entry.ticket->who.owner).after) {
+    if (entry.ticket && queue::Record::has_hold(reading.record, entry.ticket->who.owner)) {
       const Json reply = m_gateway.call("lease/timetolive", {{"ID", cat(entry.lease)}}, deadline);
       entry.ticket->left = std::clamp<int64_t>(number_in(reply, "TTL"), 0, INT32_MAX) * 1s;
     }
@@ -54,21 +65,31 @@ void Keyspace::survey(const ListQuery& query, Duration patience,
       return;
     }
     // A hold would be taken for lost, if its ticket came after the first scan.
-    if (std::string record = bytes_in(item, "value"); cut(record, "\nhold ").after) {
+    if (std::string record = bytes_in(item, "value"); queue::Record::has_hold(record)) {
       in_use.insert(key);
     } else {
       visit(key, {m_gateway.client().time(), std::move(record), number_in(item, "mod_revision")});
     }
   });
-  for (const std::string& key : in_use) {
-    const Deadline deadline{now() + patience};
+  const Strings keys(in_use.begin(), in_use.end());
+  for (size_t first = 0; first < keys.size(); first += k_names_at_once) {
+    show(std::span(keys).subspan(first, std::min(k_names_at_once, keys.size() - first)), patience,
+         visit);
+  }
+}
+
+void Keyspace::show(std::span<const std::string> keys, Duration patience,
+                    const queue::Storage::Visitor& visit) {
+  const Json reply = read_ranges(keys, {now() + patience});
+  for (size_t index = 0; index < keys.size(); ++index) {
     std::optional<Reading> reading;
     try {
-      reading = read(key, deadline);
+      reading = m_layout.reading(keys[index], got(reply, 2 * index), got(reply, 2 * index + 1),
+                                 revision_of(reply));
     } catch (const NoLock&) {
       continue; // another program's keys, of which one looked like a ticket
     }
-    visit(key, for_display(std::move(*reading), deadline));
+    visit(keys[index], for_display(std::move(*reading), {now() + patience}));
   }
 }
 

@@ -19,6 +19,11 @@ public:
   size_t sweep(const queue::Storage::Judge& is_obsolete, const Deadline& deadline);
 
 private:
+  // The reply of a transaction with the step, and then the ranges of each key.
+  Json read_ranges(std::span<const std::string> keys, const Deadline& deadline,
+                   const Json& step = {});
+  void show(std::span<const std::string> keys, Duration patience,
+            const queue::Storage::Visitor& visit);
   void scan(Range range, bool only_keys, Duration patience,
             const std::function<void(const Json& item)>& visit);
 

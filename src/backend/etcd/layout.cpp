@@ -160,7 +160,7 @@ Reading Layout::reading(const std::string& key, const Json& record, const Json& 
     // Anything else, taken for a holder, could be deleted by `release --force`.
     const bool is_etcdctls = value.empty() && entry.key == ticket(key, entry.lease);
     if (entry.lease == 0 ||
-        !(is_etcdctls || value == k_place_keeper || value.starts_with("claim owner=dlock-"))) {
+        !(is_etcdctls || value == k_place_keeper || queue::Claimant::is_encoded_in(value))) {
       reading.other_key = entry.key;
       continue;
     }
@@ -177,6 +177,9 @@ Layout::Writes Layout::writes(const std::string& key, const Reading& base,
   if (change.record) {
     writes.conditions.push_back(was_modified_at(records() + key, base.version));
     writes.steps.push_back(put(records() + key, *change.record));
+  }
+  if (const Entry* const own = base.recalled_by ? base.entry_of(*base.recalled_by) : nullptr) {
+    writes.conditions.push_back(was_created_at({own->key}, own->created));
   }
   if (change.promotion) {
     add_promotion(writes, base, *change.promotion, lease);

@@ -35,6 +35,8 @@ struct Reading {
   int64_t version = 0;
   std::vector<Entry> entries;
   std::string other_key; // one under the name that is no ticket
+  // The holder that relies on it although it is old, and whose ticket must still be there.
+  std::optional<std::string> recalled_by;
 
   // Only before a claim is made: a key that comes later is no reason to stop a job.
   void refuse_other_data() const;

@@ -1,8 +1,11 @@
 #include "backend/kubernetes/backend.hpp"
 
 #include "backend/kubernetes/follower.hpp"
+#include "backend/queue/settling.hpp"
 #include "backend/web/watch_pause.hpp"
 #include "os/host.hpp"
+
+#include <utility>
 
 namespace dlock::kubernetes {
 
@@ -44,6 +47,15 @@ public:
     return enter(claim, {}, deadline);
   }
 
+  std::optional<Snapshot> recall(const Claim& claim) override try {
+    Follower& known = follower(claim.key);
+    return known.catch_up() && !known.lease().object().is_null()
+               ? std::optional(known.lease().snapshot(time()))
+               : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt; // the watch has ended
+  }
+
   bool commit(const std::string& key, const Snapshot& base, const queue::Change& change,
               const Deadline& deadline) override {
     Follower& known = follower(key);
@@ -59,18 +71,15 @@ public:
 
   bool extend(const Claim& claim, const Deadline& deadline) override {
     Follower& known = follower(claim.key);
-    for (int conflicts = 0;; ++conflicts) {
-      Lease changed = known.lease();
+    bool is_first = true;
+    return queue::until_settled(deadline, [&]() -> std::optional<bool> {
+      Lease changed = std::exchange(is_first, false) ? known.lease() : known.refresh(deadline);
       const Time at = time();
       if (!changed.extend(claim, at)) {
         return false;
       }
-      if (known.save(std::move(changed), at, deadline)) {
-        return true;
-      }
-      os::sleep_until(deadline.within(jittered(Duration(std::min(conflicts, 10)))));
-      known.refresh(deadline);
-    }
+      return known.save(std::move(changed), at, deadline) ? std::optional(true) : std::nullopt;
+    });
   }
 
   void await(std::span<const Claim> claims, const queue::Watched& watched,

@@ -55,7 +55,7 @@ int Follower::listen(const Deadline& deadline) {
 
 bool Follower::catch_up() try {
   std::string last; // each has the whole Lease
-  for (Strings lines; !(lines = m_watch->take_lines()).empty();) {
+  for (Strings lines; m_watch && !(lines = m_watch->take_lines()).empty();) {
     last = std::move(lines.back());
   }
   if (last.empty()) {

@@ -7,6 +7,7 @@
 
 namespace dlock::kubernetes {
 
+using queue::k_format;
 using std::chrono::ceil;
 using std::chrono::floor;
 using std::chrono::seconds;
@@ -16,7 +17,6 @@ using web::text_in;
 
 namespace {
 
-constexpr std::string_view k_format = "dlock-1";
 constexpr const char* k_key_note = "dlock.key";
 constexpr const char* k_queue_note = "dlock.queue";
 constexpr const char* k_record_note = "dlock.record";
@@ -43,6 +43,11 @@ const Json& notes_of(const Json& object) {
 
 StoreTime after(const Time& time, Duration span) {
   return ceil<Duration>(time.bounds.latest) + span;
+}
+
+// Until that time has surely passed, on every API server.
+Duration time_to(StoreTime end, const Time& time) {
+  return end + k_server_skew - floor<Duration>(time.bounds.earliest);
 }
 
 // Its renewTime is by its own clock, but the server stamps every program's last write.
@@ -167,36 +172,36 @@ std::string Lease::uid() const {
   return text_in(member(m_object, "metadata"), "uid");
 }
 
-queue::Snapshot Lease::snapshot(const Time& time, bool for_display) {
-  // What is shown as free must be so for the next run too, which may know the clock a second worse.
-  const Duration grace = k_server_skew + (for_display ? 1100ms : 0ms);
-  const auto time_to_end = [&](const Entry& entry) {
-    return entry.expires + grace - floor<Duration>(time.bounds.earliest);
-  };
-  std::erase_if(m_entries, [&](const Entry& entry) { return time_to_end(entry) <= 0ms; });
-  if (m_stranger && time_to_end(*m_stranger) <= 0ms) {
+void Lease::drop_expired(const Time& time, Duration grace) {
+  const auto is_over = [&](const Entry& entry) { return time_to(entry.expires + grace, time) <= 0ms; };
+  std::erase_if(m_entries, is_over);
+  if (m_stranger && is_over(*m_stranger)) {
     m_stranger.reset();
   }
+}
+
+queue::Snapshot Lease::snapshot(const Time& time, bool for_display) {
+  // What is shown as free must be so for the next run too, which may know the clock a second worse.
+  drop_expired(time, for_display ? 1100ms : 0ms);
   queue::Snapshot snapshot{time.guess, m_record, m_record.empty() ? 0 : m_serial + 1};
   if (m_stranger) {
     snapshot.tickets.push_back(m_stranger->ticket);
   }
   for (const Entry& entry : m_entries) {
     snapshot.tickets.emplace_back(entry.ticket).left =
-        for_display ? std::max(entry.expires - after(time, 0ms), 0ms) : time_to_end(entry);
+        for_display ? std::max(entry.expires - after(time, 0ms), 0ms) : time_to(entry.expires, time);
   }
   std::ranges::stable_sort(snapshot.tickets, {}, &queue::Ticket::position);
   snapshot.is_unsaved = m_is_unsaved;
   return snapshot;
 }
 
-std::optional<int64_t> Lease::calls_to(const std::string& owner) const {
+std::optional<int64_t> Lease::calls_to(const std::string& owner) {
   if (m_stranger && m_stranger->ticket.who.owner == owner) {
     return 0;
   }
-  const auto found = std::ranges::find_if(
-      m_entries, [&owner](const Entry& entry) { return entry.ticket.who.owner == owner; });
-  return found != m_entries.end() ? std::optional(found->calls) : std::nullopt;
+  const Entry* const entry = entry_of(owner);
+  return entry != nullptr ? std::optional(entry->calls) : std::nullopt;
 }
 
 void Lease::enter(const Claim& claim, const Time& time) {
@@ -212,7 +217,7 @@ void Lease::enter(const Claim& claim, const Time& time) {
       .ticket = {queue::Claimant::of(claim, floor<Duration>(time.guess)), m_serial + 1},
       .expires = after(time, k_waiters_life),
       .is_stored = false};
-  size_t size = cut(m_record, "\nrun ").before.size() + entry.future_size();
+  size_t size = queue::Record::before_runs(m_record).size() + entry.future_size();
   for (const Entry& other : m_entries) {
     size += other.future_size();
   }
@@ -227,7 +232,7 @@ void Lease::enter(const Claim& claim, const Time& time) {
 }
 
 bool Lease::extend(const Claim& claim, const Time& time) {
-  snapshot(time);
+  drop_expired(time);
   Entry* const own = entry_of(claim.owner);
   if (own == nullptr || !own->holds) {
     return false;

@@ -41,7 +41,7 @@ public:
   queue::Snapshot snapshot(const Time& time, bool for_display = false);
 
   // How often the owner's ticket has been woken. Nothing if it has none.
-  std::optional<int64_t> calls_to(const std::string& owner) const;
+  std::optional<int64_t> calls_to(const std::string& owner);
 
   // Gives the claim a ticket, or more time for the one it has. Throws if there is no room.
   void enter(const Claim& claim, const Time& time);
@@ -66,6 +66,7 @@ private:
   };
 
   Entry* entry_of(const std::string& owner);
+  void drop_expired(const Time& time, Duration grace = 0ms);
   void hurry_those_in_turn(const Time& time);
   std::string show_holders(web::Json& spec, const Time& time);
 

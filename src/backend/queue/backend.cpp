@@ -1,8 +1,8 @@
 #include "backend/queue/gate.hpp"
 #include "backend/queue/lock_rules.hpp"
 #include "backend/queue/pace.hpp"
+#include "backend/queue/settling.hpp"
 #include "base/log.hpp"
-#include "lock/retry.hpp"
 #include "os/host.hpp"
 
 #include <map>
@@ -24,13 +24,6 @@ constexpr Duration k_backlog_time = 100ms;
 // From a release's reading of the queue to its commit, with room to spare.
 constexpr Duration k_time_to_release = 50ms;
 
-// Over how long clients that have collided should come again. In a crowd, a try has taken as long
-// as the store needs to serve them all, and only one of them has won.
-Duration spread_after(int conflicts, Duration slowest_try) {
-  constexpr Duration k_usual_try = 20ms;
-  return std::min(conflicts * 2ms, k_usual_try) + 3 * std::max(slowest_try - k_usual_try, 0ms);
-}
-
 Grant grant_of(const HoldRecord& hold, Duration validity) {
   return {hold.token, hold.slot, validity};
 }
@@ -50,6 +43,7 @@ public:
   Attempt try_acquire(const Claim& claim, IfBusy if_busy, const Deadline& deadline) override {
     Progress& progress = m_progress[claim.key + claim.owner];
     progress.was_held = false;
+    progress.recalled.reset();
     Attempt attempt = until_settled(deadline, [&]() -> std::optional<Attempt> {
       LockRules rules(claim.key, enter(claim, progress, deadline));
       progress.is_new_name = progress.is_new_name || rules.snapshot().version == 0;
@@ -124,15 +118,8 @@ public:
   bool release(const Claim& claim, const ReleaseReport& report, const Deadline& deadline) override {
     Progress& progress = m_progress[claim.key + claim.owner];
     progress.ticket_lasts_until = Instant::min();
-    const bool held = until_settled(deadline, [&] {
-      LockRules rules = read(claim.key, deadline);
-      // Remembered for a repeat, which would find the hold gone.
-      const HoldRecord* const hold = rules.hold_of(claim.owner);
-      progress.was_held = progress.was_held || (hold != nullptr && !hold->revoked);
-      return commit(claim.key, rules, rules.release(claim, report), deadline)
-                 ? std::optional(progress.was_held)
-                 : std::nullopt;
-    });
+    const bool held = release_as_recalled(claim, report, progress, deadline) ||
+                      release_as_read(claim, report, progress, deadline);
     // A withdrawal has only the time that the other names need.
     if (report.outcome != Outcome::cancelled && std::exchange(progress.is_new_name, false) &&
         static_cast<unsigned char>(os::random_bytes(1).front()) % k_sweep_odds == 0) {
@@ -188,24 +175,43 @@ private:
     std::vector<Ticket> watched;
     bool is_new_name = false;
     bool was_held = false;
+    std::optional<HoldRecord> recalled; // while its release without a reading is in doubt
   };
 
-  // Repeats `step` for as long as others change the record under it.
-  template <typename Step>
-  static typename std::invoke_result_t<Step>::value_type until_settled(const Deadline& deadline,
-                                                                       const Step& step) {
-    Duration slowest = 0ms;
-    for (int conflicts = 0; !deadline.passed() || conflicts == 0; ++conflicts) {
-      const Instant start = now();
-      if (auto result = step()) {
-        return *std::move(result);
-      }
-      slowest = std::max(slowest, time_since(start));
-      const Duration spread =
-          std::min(spread_after(conflicts, slowest), time_until(deadline.at) / 2);
-      os::sleep_until(deadline.within(jittered(2 * spread) - spread));
+  // Saves a reading. If its reply is lost, only the history can show that the hold had lasted.
+  bool release_as_recalled(const Claim& claim, const ReleaseReport& report, Progress& progress,
+                           const Deadline& deadline) {
+    const bool is_repeat = progress.recalled || progress.was_held;
+    auto snapshot =
+        is_finished(report.outcome) && !is_repeat ? m_storage->recall(claim) : std::nullopt;
+    if (!snapshot) {
+      return false;
     }
-    throw Error(Fault::transient, "too many clients are changing the lock at once; try again");
+    LockRules rules(claim.key, *std::move(snapshot));
+    const HoldRecord* const hold = rules.hold_of(claim.owner);
+    if (hold == nullptr || hold->revoked || hold->recorded || hold->history == 0ms) {
+      return false;
+    }
+    progress.recalled = *hold;
+    progress.was_held = commit(claim.key, rules, rules.release(claim, report), deadline);
+    progress.recalled.reset();
+    return progress.was_held;
+  }
+
+  bool release_as_read(const Claim& claim, const ReleaseReport& report, Progress& progress,
+                       const Deadline& deadline) {
+    return until_settled(deadline, [&] {
+      LockRules rules = read(claim.key, deadline);
+      // Remembered for a repeat, which would find the hold gone.
+      const HoldRecord* const hold = rules.hold_of(claim.owner);
+      progress.was_held =
+          progress.was_held ||
+          (hold != nullptr ? !hold->revoked
+                           : progress.recalled && rules.shows_release_of(*progress.recalled));
+      return commit(claim.key, rules, rules.release(claim, report), deadline)
+                 ? std::optional(progress.was_held)
+                 : std::nullopt;
+    });
   }
 
   // A waiter that was here a moment ago need not write.

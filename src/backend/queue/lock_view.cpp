@@ -50,6 +50,17 @@ HoldStatus LockView::status_of(const std::string& owner) {
              : HoldStatus{Standing::revoked, hold->revocation};
 }
 
+bool LockView::shows_release_of(const HoldRecord& hold) const {
+  const std::vector<PastRun> runs = m_record.history();
+  const auto is_its_result = [&hold](const PastRun& run) {
+    return run.token == hold.token && run.started == hold.who.since &&
+           run.outcome != name_of(Outcome::lost);
+  };
+  const auto is_later = [&hold](const PastRun& run) { return run.token > hold.token; };
+  const bool is_crowded_out = runs.size() == k_runs_remembered && std::ranges::all_of(runs, is_later);
+  return is_crowded_out || std::ranges::any_of(runs, is_its_result);
+}
+
 Queue LockView::queue() const {
   std::set<std::string_view> holding;
   for (const HoldRecord& hold : m_record.holds) {

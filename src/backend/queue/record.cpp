@@ -7,8 +7,6 @@ namespace dlock::queue {
 
 namespace {
 
-constexpr std::string_view k_format = "dlock-1";
-
 // A freeze is stored as a minimum hold, which 0.1 keeps and respects.
 constexpr std::string_view k_freeze_type = "freeze";
 constexpr std::string_view k_freeze_owner = "dlock-ffffffffffffffffffffffffffffffff";

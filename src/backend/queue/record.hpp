@@ -4,6 +4,8 @@
 
 namespace dlock::queue {
 
+constexpr std::string_view k_format = "dlock-1";
+
 // Who makes a claim, and for what.
 struct Claimant {
   std::string owner;
@@ -20,6 +22,7 @@ struct Claimant {
 
   std::string encode() const;
   static Claimant decode(std::string_view line);
+  static bool is_encoded_in(std::string_view text) { return text.starts_with("claim owner=dlock-"); }
 
   bool reads() const { return type == "read"; }
   Party as_party() const;
@@ -67,10 +70,15 @@ struct Record {
   static Record decode(std::string_view text);
   std::string encode() const;
 
+  // These three look at an encoded record, where to decode it would take too long.
+  static std::string_view before_runs(std::string_view text) { return cut(text, "\nrun ").before; }
   // A schedule's runs stay, since they show its gaps.
   static std::string_view without_runs(std::string_view text) {
-    const std::string_view head = cut(text, "\nrun ").before;
-    return cut(head, "\nschedule ").after ? text : head;
+    return cut(before_runs(text), "\nschedule ").after ? text : before_runs(text);
+  }
+  // Anybody's, if no owner is given.
+  static bool has_hold(std::string_view text, const std::string& owner = "") {
+    return cut(before_runs(text), "\nhold owner=" + owner).after.has_value();
   }
 
   // A run that names its owner can be taken back by that owner.
