@@ -16,7 +16,7 @@ using queue::Snapshot;
 
 constexpr int k_default_port = 2379;
 // Most waits are over sooner, and need neither a lease of their own nor a second watch.
-constexpr Duration k_short_wait = 100ms;
+constexpr Duration k_short_wait = 250ms;
 // etcd drops an empty lease by itself, for the same cost as a revocation, but only at its end.
 constexpr Duration k_longest_idle_lease = 1min;
 

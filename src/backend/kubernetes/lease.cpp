@@ -173,7 +173,9 @@ std::string Lease::uid() const {
 }
 
 void Lease::drop_expired(const Time& time, Duration grace) {
-  const auto is_over = [&](const Entry& entry) { return time_to(entry.expires + grace, time) <= 0ms; };
+  const auto is_over = [&](const Entry& entry) {
+    return time_to(entry.expires + grace, time) <= 0ms;
+  };
   std::erase_if(m_entries, is_over);
   if (m_stranger && is_over(*m_stranger)) {
     m_stranger.reset();
@@ -189,7 +191,8 @@ queue::Snapshot Lease::snapshot(const Time& time, bool for_display) {
   }
   for (const Entry& entry : m_entries) {
     snapshot.tickets.emplace_back(entry.ticket).left =
-        for_display ? std::max(entry.expires - after(time, 0ms), 0ms) : time_to(entry.expires, time);
+        for_display ? std::max(entry.expires - after(time, 0ms), 0ms)
+                    : time_to(entry.expires, time);
   }
   std::ranges::stable_sort(snapshot.tickets, {}, &queue::Ticket::position);
   snapshot.is_unsaved = m_is_unsaved;

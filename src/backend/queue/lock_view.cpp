@@ -57,7 +57,8 @@ bool LockView::shows_release_of(const HoldRecord& hold) const {
            run.outcome != name_of(Outcome::lost);
   };
   const auto is_later = [&hold](const PastRun& run) { return run.token > hold.token; };
-  const bool is_crowded_out = runs.size() == k_runs_remembered && std::ranges::all_of(runs, is_later);
+  const bool is_crowded_out =
+      runs.size() == k_runs_remembered && std::ranges::all_of(runs, is_later);
   return is_crowded_out || std::ranges::any_of(runs, is_its_result);
 }
 

@@ -22,7 +22,9 @@ struct Claimant {
 
   std::string encode() const;
   static Claimant decode(std::string_view line);
-  static bool is_encoded_in(std::string_view text) { return text.starts_with("claim owner=dlock-"); }
+  static bool is_encoded_in(std::string_view text) {
+    return text.starts_with("claim owner=dlock-");
+  }
 
   bool reads() const { return type == "read"; }
   Party as_party() const;
