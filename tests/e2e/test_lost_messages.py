@@ -7,7 +7,7 @@ import pytest
 
 from support.kubernetes import leases_at
 from support.proxy import Proxy
-from support.waiting import until
+from support.waiting import throughout, until
 
 
 def lose_reply(proxy, marker, silently=False):
@@ -142,6 +142,42 @@ def test_an_acquire_that_arrives_after_its_release_takes_nothing(dlock, proxy, r
         late.sendall(first_request)
         assert b"has had this request" in late.recv(4096)
     assert not dlock.is_held()
+
+
+@pytest.mark.parametrize(
+    "store, markers",
+    [
+        ("redis", [b"cancelled", b"lock:c"]),
+        ("postgres", [b"removed AS", b"lock:c".hex().encode()]),
+    ],
+)
+def test_a_late_withdrawal_spares_the_same_runs_later_hold(request, client, own, store, markers):
+    server = request.getfixturevalue("redis" if store == "redis" else "postgres_server")
+    dlock = client(server.url if store == "redis" else server.fresh_url())
+    proxy, late = own(Proxy(server.port)), {}
+
+    def hold_back(link, data):
+        if late or not all(marker in data for marker in markers):
+            return data
+        late[link] = data
+        link.strand()
+        return b""
+
+    proxy.on_request, proxy.is_blocked = hold_back, lambda link: link in late
+    dlock.attempt().succeeds()  # so that the server has the script
+    first, *others = [dlock.hold(name=name) for name in "abc"]
+    run = dlock.queue("-u", proxy.in_front_of(dlock.url), "-n", "b", "-n", "c", name="a")
+    first.finish().succeeds()
+    until(lambda: late)
+    for holder in others:
+        holder.finish().succeeds()
+    run.await_start()
+    if store == "redis":
+        server("DEL", *server("KEYS", "*receipt*"))  # as after half a minute
+    [(link, withdrawal)] = late.items()
+    link.deliver(withdrawal)
+    throughout(0.5, lambda: dlock.status("c")["holders"])
+    run.finish().succeeds()
 
 
 def test_a_late_release_leaves_the_next_holder_alone(dlock, proxy):

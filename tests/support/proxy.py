@@ -33,6 +33,13 @@ class Link:
         for writer in self.writers:
             _loop().call_soon_threadsafe(writer.transport.abort)
 
+    def strand(self) -> None:
+        """Cuts off only the client. Block the link first, or the server learns of it."""
+        _loop().call_soon_threadsafe(self.writers[0].transport.abort)
+
+    def deliver(self, request: bytes) -> None:
+        _loop().call_soon_threadsafe(self.writers[1].write, request)
+
 
 # Returns the bytes to pass on.
 Filter = Callable[[Link, bytes], bytes]

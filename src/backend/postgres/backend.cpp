@@ -114,6 +114,12 @@ public:
       promotion = {claim.owner, cat(change.promotion->ticket->position),
                    cat(change.promotion->position), cat(claim.lease.count())};
     }
+    Strings places;
+    for (const queue::Ticket& ticket : base.tickets) {
+      if (std::ranges::count(change.removed, ticket.who.owner) > 0) {
+        places.push_back(cat(ticket.position));
+      }
+    }
     const Strings parameters{bytea(key),
                              cat(base.version),
                              change.record ? "t" : "f",
@@ -123,7 +129,8 @@ public:
                              promotion[2],
                              promotion[3],
                              join(change.removed, ","),
-                             join(change.woken, ",")};
+                             join(change.woken, ","),
+                             join(places, ",")};
     // A freeze can be the first thing that a database sees.
     return !(base.tickets.empty() && base.version == 0
                  ? m_database.enter(sql::k_commit, parameters, deadline)

@@ -80,6 +80,7 @@ constexpr const char* k_overlook_dead = R"(
 
 // $2 version, $3 whether to save $4 as the record, $5 owner to promote or '', from place $6 to $7
 // for $8 milliseconds, $9 owners to remove, $10 owners to wake. Returns a row if it was done.
+// $11 has the places of those to remove, so that a delayed withdrawal spares the run's next ticket.
 constexpr const char* k_commit = R"(
   WITH ticket AS (
     SELECT FROM @.dlock_tickets
@@ -96,7 +97,8 @@ constexpr const char* k_commit = R"(
     WHERE key = $1 AND owner = $5 AND EXISTS (SELECT FROM done)),
   removed AS (
     DELETE FROM @.dlock_tickets
-    WHERE key = $1 AND owner = ANY (string_to_array($9, ',')) AND EXISTS (SELECT FROM done))
+    WHERE key = $1 AND owner = ANY (string_to_array($9, ',')) AND EXISTS (SELECT FROM done)
+      AND ($3 OR place::text = ANY (string_to_array($11, ','))))
   SELECT (SELECT count(pg_notify(owner, '')) FROM unnest(string_to_array($10, ',')) AS owner),
     CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
       THEN set_config('synchronous_commit', 'on', true) END

@@ -26,7 +26,7 @@ end
 
 -- Also for a repeat, since the job has not started yet.
 local function begin_hold(hold)
-  hold.since, hold.kept_until = now, now + amount('min_hold')
+  hold.since, hold.kept_until, hold.serial = now, now + amount('min_hold'), request.serial
   extend_hold(hold)
   if request.min_hold then
     seldom().keep_mark(hold.owner, cjson.encode(hold), hold.kept_until)

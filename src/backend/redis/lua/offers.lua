@@ -50,7 +50,7 @@ local function offer_lock(waiter)
   local own = request
   request = waiter
   request.access, request.offered = 'exclusive', true
-  request.fenced, request.lease = terms.fenced, span
+  request.fenced, request.lease, request.serial = terms.fenced, span, terms.serial
   -- What keeps the waiter out is for the waiter to hear.
   local is_taken, hold = pcall(take)
   request = own

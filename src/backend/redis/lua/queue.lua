@@ -2,7 +2,8 @@
 -- lanes: exclusive, shared (readers and permits), and nested runs waiting for a sibling.
 
 local k_queue_lifetime = 10000
--- A waiter that takes offers holds nobody up for longer than one lasts, however seldom it comes.
+-- A waiter that takes offers can come more seldom: if it is dead, it mostly holds others up only for
+-- as long as its offer lasts.
 local k_slowest_with_offers = 8000
 
 local function live_waiter(owner)

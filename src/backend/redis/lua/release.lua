@@ -95,6 +95,11 @@ local function make_way(ends, held)
   end
 end
 
+-- A run that gives a name back may take it again, before a delayed copy of that request arrives.
+local function is_overtaken(hold)
+  return math.max(read_receipt() or 0, hold and tonumber(hold.serial) or 0) > amount('serial')
+end
+
 function operations.release()
   local wanted = request.access == 'shared' and seldom().wanted_markers()
   if wanted then
@@ -102,6 +107,9 @@ function operations.release()
   end
   require_primary()
   local hold = own_hold()
+  if request.outcome == 'cancelled' and seldom().is_overtaken(hold) then
+    return {}
+  end
   local ends, held = hold and (hold.vanished or not hold.finished), nil
   if hold and not hold.finished then
     held = end_hold(hold)
