@@ -42,7 +42,9 @@ bool FrontLink::interrupts() {
 }
 
 void FrontLink::detach() {
-  os::leave_session();
+  if (!std::exchange(m_is_detached, true)) {
+    os::leave_session();
+  }
   // What went to the whole group is not relayed, so it must be seen here.
   while (const auto signal = m_own_signals.next()) {
     if (signal->reached_group) {

@@ -59,6 +59,7 @@ private:
   int m_interruption = 0;
   bool m_was_paused = false;
   bool m_has_died = false;
+  bool m_is_detached = false;
   bool m_is_suspended = false;
 };
 

@@ -49,23 +49,18 @@ std::optional<RunResult> LockSession::acquire(const std::function<void()>& befor
   RunResult result;
   try {
     const Instant until = m_plan.wait ? m_arrived + *m_plan.wait : k_never;
-    const auto refusal = m_locks.acquire({until, &m_front, m_plan.listen_to_wait(m_arrived),
-                                          m_plan.first_contact, m_plan.stale_after});
-    m_waited = time_since(m_arrived);
-    if (refusal) {
-      result = refuse(*refusal);
-    } else {
-      m_is_held = true;
-      const std::vector<Hold> held = holds();
-      m_plan.claims = taken_claims(m_plan.claims, this->result(Outcome::acquired));
-      log::detail(cat("acquired ", quote(m_plan.claims.front().key), " after ",
-                      rounded_duration(m_waited), ", token ", held.front().grant.token));
-      before_detaching();
-      m_front.detach();
-      if (now() < first_to_end(held).value_or(Lease()).terminate_at(m_plan.rules.grace)) {
+    // A run that is suspended right after its grant has to ask again.
+    for (Instant limit = until;; limit = std::max(until, now())) {
+      m_is_held = false;
+      if (const auto refusal = m_locks.acquire({limit, &m_front, m_plan.listen_to_wait(m_arrived),
+                                                m_plan.first_contact, m_plan.stale_after})) {
+        m_waited = time_since(m_arrived);
+        result = refuse(*refusal);
+        break;
+      }
+      if (prepare_to_start(before_detaching)) {
         return std::nullopt;
       }
-      result = {Outcome::lost, "the lease ran out before the job could start"};
     }
   } catch (const Interrupted&) {
     result = RunResult::interruption(m_front.interruption());
@@ -79,6 +74,18 @@ std::optional<RunResult> LockSession::acquire(const std::function<void()>& befor
   }
   result.waited = time_since(m_arrived);
   return result;
+}
+
+bool LockSession::prepare_to_start(const std::function<void()>& before_detaching) {
+  m_is_held = true;
+  m_waited = time_since(m_arrived);
+  const std::vector<Hold> held = holds();
+  m_plan.claims = taken_claims(m_plan.claims, result(Outcome::acquired));
+  log::detail(cat("acquired ", quote(m_plan.claims.front().key), " after ",
+                  rounded_duration(m_waited), ", token ", held.front().grant.token));
+  before_detaching();
+  m_front.detach();
+  return now() < first_to_end(held).value_or(Lease()).terminate_at(m_plan.rules.grace);
 }
 
 RunResult LockSession::refuse(const Refusal& refusal) const {
@@ -147,7 +154,9 @@ RunResult LockSession::release(RunResult result, const ReleaseReport& report, In
     // A lease that ran out during a slow release still covered the job.
     if (!held && is_finished(result.outcome) && (now() < expiry || job_end >= expiry)) {
       result.outcome = Outcome::lost;
-      result.message = cat("lock ", key, " was lost before the job ended");
+      result.message =
+          cat("lock ", key,
+              " was lost before the job ended; if it was revoked, dlock history says by whom");
     } else if (!held && must_arrive && !report.is_recorded && result.message.empty()) {
       result.message = cat("the lease on ", key,
                            " ended before the success was stored, so another "

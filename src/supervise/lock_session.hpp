@@ -30,6 +30,8 @@ public:
   RunResult release(RunResult result, const ReleaseReport& report, Instant expiry);
 
 private:
+  // Returns whether enough of the lease is left.
+  bool prepare_to_start(const std::function<void()>& before_detaching);
   RunResult refuse(const Refusal& refusal) const;
 
   Plan& m_plan;

@@ -7,7 +7,9 @@ import time
 
 import pytest
 
+from support.call_errors import CANNOT_FAIL
 from support.clock import clock_off_by
+from support.system_calls import Interceptor
 from support.waiting import throughout, until
 
 ADD_ONE = "read n <counter; echo $((n + 1)) >counter"
@@ -207,3 +209,37 @@ def test_a_wrong_client_clock_changes_nothing(dlock, offset):
     assert 0 < dlock.status()["holders"][0]["lease_left_ms"] <= 2000
     waiters[1].vanish()
     assert waiters[2].await_start().token > waiters[1].token
+
+
+@pytest.mark.plain
+@pytest.mark.parametrize(
+    "words, status, out",
+    [
+        ("--strategy keep-trying", 0, "ran\n"),
+        ("--strategy keep-trying --any -n spare", 0, "ran\n"),
+        ("--strategy fail-fast", 75, ""),
+    ],
+)
+def test_a_run_that_stands_still_after_its_grant_asks_again(anywhere, words, status, out):
+    held = []
+    interceptor = Interceptor(
+        lambda call: held.append(call) if call.name == "setsid" and not held else call.answer(),
+        CANNOT_FAIL,
+    )
+    words = ["-n", "job", "--lease", "2s", *words.split(), "echo", "ran"]
+    run = anywhere.start(*words, preexec_fn=interceptor.install)
+    until(lambda: held)
+    if anywhere.url.startswith(("local:", "zk:")):  # where a lock lasts as long as its process
+        throughout(2, run.is_running)
+        held[0].answer()
+        assert run.finish().succeeds() == "ran\n"
+        return
+    other = anywhere.hold()
+    held[0].answer()
+    if status == 0:
+        anywhere.await_queued(run)
+        other.finish().succeeds()
+    result = run.finish()
+    assert (result.status, result.out) == (status, out)
+    other.finish()
+    assert {past["outcome"] for past in anywhere.json("history", "job")["runs"]} == {"ran"}
