@@ -114,6 +114,15 @@ def test_other_data_is_refused_after_a_lost_reply_too(dlock, etcd, own):
     assert len(proxy.links) > 1
 
 
+def test_a_loss_that_its_run_has_noticed_is_dated_then(dlock, etcd):
+    holder = dlock.hold()
+    etcd("del", "--prefix", root_of(dlock) + "/lock:job/")
+    holder.ends().fails(76, "was lost")
+    runs = dlock.json("history", "job")["runs"]
+    assert [run["outcome"] for run in runs] == ["lost"]
+    throughout(0.2, lambda: dlock.json("history", "job")["runs"] == runs)
+
+
 def test_a_listing_has_every_name_of_several_transactions(dlock):
     names = [f"job{number:02}" for number in range(35)]
     dlock("acquire", "--no-renew", "-l", "1h", *(f"-n{name}" for name in names)).succeeds()

@@ -95,7 +95,8 @@ def test_the_wait_has_a_bound_and_now_cuts_the_grace_short(anywhere):
 
 def test_now_runs_no_trap(dlock):
     run = dlock.start("-n", "job", "-c", TIDY).await_start()
-    assert json.loads(dlock("release", "--force", "--now", "job", "--json").out)["released"]
+    told = json.loads(dlock("release", "--force", "--now", "--note", "why", "job", "--json").out)
+    assert told["released"] and told["holders"][0]["revocation"]["note"] == "why"
     run.ends().fails(76, "revoked")
 
 

@@ -63,7 +63,9 @@ public:
 
   std::optional<Snapshot> recall(const Claim& claim) override {
     const auto last = m_readings.find(claim.key);
-    if (last == m_readings.end() || last->second.entry_of(claim.owner) == nullptr) {
+    const Lease& lease = m_own[claim.key + claim.owner].lease;
+    if (last == m_readings.end() || now() >= lease.refreshed_at + lease.granted ||
+        last->second.entry_of(claim.owner) == nullptr) {
       return std::nullopt;
     }
     last->second.recalled_by = claim.owner;

@@ -72,14 +72,15 @@ public:
   bool extend(const Claim& claim, const Deadline& deadline) override {
     Follower& known = follower(claim.key);
     bool is_first = true;
-    return queue::until_settled(deadline, [&]() -> std::optional<bool> {
+    const auto step = [&]() -> std::optional<bool> {
       Lease changed = std::exchange(is_first, false) ? known.lease() : known.refresh(deadline);
       const Time at = time();
       if (!changed.extend(claim, at)) {
         return false;
       }
       return known.save(std::move(changed), at, deadline) ? std::optional(true) : std::nullopt;
-    });
+    };
+    return queue::until_settled(deadline, step, 10ms); // a holder does not yield to a crowd
   }
 
   void await(std::span<const Claim> claims, const queue::Watched& watched,

@@ -62,6 +62,7 @@ bool Follower::catch_up() try {
     return true;
   }
   m_in_step_at = now();
+  m_vouched_at = Instant::min();
   m_watched_version.clear();
   Json event = web::parse(last);
   const std::string type = web::text_in(event, "type");
@@ -83,6 +84,7 @@ bool Follower::catch_up() try {
   return true;
 } catch (const Error&) {
   m_watch.reset();
+  m_vouched_at = Instant::min();
   throw;
 }
 

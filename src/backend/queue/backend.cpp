@@ -24,6 +24,9 @@ constexpr Duration k_backlog_time = 100ms;
 // From a release's reading of the queue to its commit, with room to spare.
 constexpr Duration k_time_to_release = 50ms;
 
+// A history that runs out sooner may be gone before a release is repeated.
+constexpr Duration k_shortest_proof = 1h;
+
 Grant grant_of(const HoldRecord& hold, Duration validity) {
   return {hold.token, hold.slot, validity};
 }
@@ -189,7 +192,7 @@ private:
     }
     LockRules rules(claim.key, *std::move(snapshot));
     const HoldRecord* const hold = rules.hold_of(claim.owner);
-    if (hold == nullptr || hold->revoked || hold->recorded || hold->history == 0ms) {
+    if (hold == nullptr || hold->revoked || hold->recorded || hold->history < k_shortest_proof) {
       return false;
     }
     progress.recalled = *hold;

@@ -41,7 +41,7 @@ LockRules::LockRules(std::string key, Snapshot snapshot)
     hold.unguarded = hold.unguarded || (ticket != nullptr && ticket->is_unguarded);
     if (!hold.finished && ticket == nullptr) {
       remember(hold, Outcome::lost, std::nullopt, 0ms);
-      hold.finished = true;
+      hold.finished = m_has_found_loss = true;
     }
   }
   std::erase_if(m_record.holds, [this](const HoldRecord& hold) {
@@ -159,7 +159,8 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
       m_is_edited = ticks(claim).finish(report.outcome);
       m_change.durable = m_is_edited && report.outcome == Outcome::ran;
     }
-    return finish(false, claim.permits);
+    // Until a loss is stored, the time of that run goes on.
+    return finish(m_has_found_loss, claim.permits);
   }
   hold->recorded = hold->recorded || report.is_recorded; // 0.1 drops the flag when it rewrites
   if (report.outcome != Outcome::cancelled) {

@@ -39,6 +39,7 @@ private:
   Change finish(bool record_changed, int64_t permits);
 
   bool m_is_edited = false;
+  bool m_has_found_loss = false;
 };
 
 } // namespace dlock::queue

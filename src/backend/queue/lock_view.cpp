@@ -52,14 +52,11 @@ HoldStatus LockView::status_of(const std::string& owner) {
 
 bool LockView::shows_release_of(const HoldRecord& hold) const {
   const std::vector<PastRun> runs = m_record.history();
-  const auto is_its_result = [&hold](const PastRun& run) {
-    return run.token == hold.token && run.started == hold.who.since &&
-           run.outcome != name_of(Outcome::lost);
-  };
-  const auto is_later = [&hold](const PastRun& run) { return run.token > hold.token; };
-  const bool is_crowded_out =
-      runs.size() == k_runs_remembered && std::ranges::all_of(runs, is_later);
-  return is_crowded_out || std::ranges::any_of(runs, is_its_result);
+  const auto own = std::ranges::find_if(runs, [&hold](const PastRun& run) {
+    return run.token == hold.token && run.started == hold.who.since;
+  });
+  return own != runs.end() ? own->outcome != name_of(Outcome::lost)
+                           : runs.size() == k_runs_remembered;
 }
 
 Queue LockView::queue() const {

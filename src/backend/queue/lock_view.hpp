@@ -16,7 +16,7 @@ public:
   // Its running hold, if it has one.
   HoldRecord* hold_of(const std::string& owner);
   HoldStatus status_of(const std::string& owner);
-  // Whether the history has its result, or only later runs, which have crowded that out.
+  // Whether the history has its result, or is full of others, which have crowded that out.
   bool shows_release_of(const HoldRecord& hold) const;
 
   // These two throw if the claim can never be granted as things stand.

@@ -13,8 +13,9 @@ inline Duration spread_after(int conflicts, Duration slowest_try) {
 
 // Repeats `step` for as long as it returns nothing, because others change the record under it.
 template <typename Step>
-typename std::invoke_result_t<Step>::value_type until_settled(const Deadline& deadline,
-                                                              const Step& step) {
+typename std::invoke_result_t<Step>::value_type
+until_settled(const Deadline& deadline, const Step& step,
+              Duration longest_pause = k_longest_duration) {
   Duration slowest = 0ms;
   for (int conflicts = 0; !deadline.passed() || conflicts == 0; ++conflicts) {
     const Instant start = now();
@@ -22,7 +23,8 @@ typename std::invoke_result_t<Step>::value_type until_settled(const Deadline& de
       return *std::move(result);
     }
     slowest = std::max(slowest, time_since(start));
-    const Duration spread = std::min(spread_after(conflicts, slowest), time_until(deadline.at) / 2);
+    const Duration spread =
+        std::min({spread_after(conflicts, slowest), time_until(deadline.at) / 2, longest_pause});
     os::sleep_until(deadline.within(jittered(2 * spread) - spread));
   }
   throw Error(Fault::transient, "too many clients are changing the lock at once; try again");

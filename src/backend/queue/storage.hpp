@@ -74,9 +74,10 @@ public:
     return read(claim.key, Detail::admission, deadline);
   }
 
-  // What is known of a holder's name without asking. A commit against it fails if the record has
-  // changed since, or the claim's ticket is gone. Only where every waiter notices by itself that
-  // the tickets it watches have gone, since those who came later are not woken.
+  // What is known of a holder's name without asking, while its lease lasts. A commit against it
+  // fails if the record has changed since, or the claim's ticket is gone. Only where every waiter
+  // notices by itself that the tickets it watches have gone, since those who came later are not
+  // woken.
   virtual std::optional<Snapshot> recall(const Claim& /*claim*/) { return std::nullopt; }
 
   // False if the snapshot is out of date.

@@ -131,6 +131,7 @@ private:
   void tell(LockState before, const LockState& left) const {
     for (Party& holder : before.holders) {
       holder.revoked = m_settings.flag("json") && !holder.finished;
+      holder.revocation = holder.revoked ? m_revocation : holder.revocation;
     }
     if (m_settings.flag("json")) {
       return print(json_line({{"key", m_key},
