@@ -163,11 +163,16 @@ def test_a_late_withdrawal_spares_the_same_runs_later_hold(request, client, own,
         link.strand()
         return b""
 
-    proxy.on_request, proxy.is_blocked = hold_back, lambda link: link in late
     dlock.attempt().succeeds()  # so that the server has the script
-    first, *others = [dlock.hold(name=name) for name in "abc"]
+    first, second = [dlock.hold(name=name) for name in "ab"]
     run = dlock.queue("-u", proxy.in_front_of(dlock.url), "-n", "b", "-n", "c", name="a")
+    # A run's first wait sets how long it stays in all the queues after its second.
+    throughout(0.25, run.is_running)
     first.finish().succeeds()
+    dlock.await_queued(run, "b")
+    others = [dlock.hold(name=name) for name in "ac"]
+    proxy.on_request, proxy.is_blocked = hold_back, lambda link: link in late
+    second.finish().succeeds()
     until(lambda: late)
     for holder in others:
         holder.finish().succeeds()
