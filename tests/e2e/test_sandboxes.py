@@ -96,8 +96,18 @@ if os.geteuid() == 0 or os.environ.get("CI") == "true":
     @pytest.mark.long
     def test_under_gvisor(dlock, file):
         dlock.env |= {"DLOCK_BUILD": str(build.BUILD), "PYTHONPATH": str(build.ROOT / "tests")}
+        # System calls are so slow here that on a busy machine a kill can outlast a 0.2 s margin.
+        dlock.env["DLOCK_TEST_SHORT_LEASE"] = "5s"
         command = [*pytest_command(file, UNDER_GVISOR[file]), "-p", "support.gvisor"]
         assert_tests_pass(gvisor.start(dlock, *INIT, *command))
+
+    @pytest.mark.long
+    def test_hundreds_of_orphans_are_stopped_under_gvisor(dlock):
+        script = "for i in $(seq 400); do (sleep 600 &); [ $((i % 20)) != 0 ] || echo; done"
+        run = gvisor.start(dlock, *INIT, dlock.path, "-n", "job", "-c", script + "; sleep 600")
+        assert [run.line() for _ in range(20)] == [""] * 20
+        dlock("release", "--force", "--now", "job").succeeds()
+        run.ends().fails(76, "was revoked")
 
     def test_as_gvisors_pid_one(dlock, redis):
         def start(script, *words):

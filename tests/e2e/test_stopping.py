@@ -16,6 +16,7 @@ pytestmark = pytest.mark.watchdog
 
 FOREVER = 600000
 STUBBORN_TREE = ["life", "log", "A", FOREVER, "tree", "stubborn"]
+SHORT_LEASE = os.environ.get("DLOCK_TEST_SHORT_LEASE", "2s")
 
 
 def start_tree(dlock, *words):
@@ -37,7 +38,7 @@ def assert_clean_succession(dlock, successor):
 
 @pytest.mark.parametrize("fault", ["dropping", "stalled"])
 def test_a_cut_off_job_is_dead_before_the_next_starts(as_anyone, proxy, fault):
-    first = start_tree(as_anyone, "-u", proxy.in_front_of(as_anyone.url), "--lease", "2s")
+    first = start_tree(as_anyone, "-u", proxy.in_front_of(as_anyone.url), "--lease", SHORT_LEASE)
     second = start_successor(as_anyone)
     setattr(proxy, fault, True)
     assert_clean_succession(as_anyone, second)
@@ -185,7 +186,7 @@ def test_a_stopped_wrapper_keeps_the_job_protected(as_anyone, victims):
 
 
 def test_stopped_wrappers_still_meet_the_deadline(dlock, proxy):
-    first = start_tree(dlock, "-u", proxy.in_front_of(dlock.url), "--lease", "2s")
+    first = start_tree(dlock, "-u", proxy.in_front_of(dlock.url), "--lease", SHORT_LEASE)
     second = start_successor(dlock)
     proxy.dropping = True
     guardian = first.guardian

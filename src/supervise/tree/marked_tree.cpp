@@ -89,19 +89,20 @@ bool MarkedTree::for_each(const os::ProcessVisit& visit) {
       visit(process);
     }
   };
+  os::Walk walk(enters, visit_member);
   // The root first, so that a script does not go on to its next command.
   const auto root = m_root.pid != 0 ? os::Process::find(m_root) : std::nullopt;
   if (root && m_role == Root::member) {
-    os::walk_tree(*root, enters, visit_member);
+    walk.from(*root);
   } else if (root) {
     met.insert(root->pid());
     if (m_follows_root) {
-      os::walk_descendants(*root, enters, visit_member);
+      walk.below(*root);
     }
   }
   for (const os::ProcessId& id : std::set(m_known)) {
     if (const auto process = os::Process::find(id); process && !process->is_hidden()) {
-      os::walk_tree(*process, enters, visit_member);
+      walk.from(*process);
     } else {
       m_known.erase(id);
     }
@@ -110,7 +111,7 @@ bool MarkedTree::for_each(const os::ProcessVisit& visit) {
   Met strangers;
   int clean_rounds = 0;
   for (int round = 0; round < k_most_rounds && clean_rounds < 2; ++round) {
-    clean_rounds = search(met, strangers, visit_member) ? clean_rounds + 1 : 0;
+    clean_rounds = search(walk, met, strangers) ? clean_rounds + 1 : 0;
   }
   return clean_rounds == 2 && !(root && m_role == Root::launcher && m_follows_root);
 }
@@ -139,8 +140,7 @@ void MarkedTree::adopt(const os::Process& process) {
 
 // /proc lists a line of processes that each fork and exit by at least one member. So nothing was
 // missed unless a listed process was gone, or newly dead, by the time that it was looked at.
-bool MarkedTree::search(Met& met, Met& strangers, const os::ProcessVisit& visit) {
-  const auto enters = [&](const os::Process& process) { return enter(process, met); };
+bool MarkedTree::search(os::Walk& walk, const Met& met, Met& strangers) {
   bool is_clean = true;
   const std::vector<pid_t> pids = os::all_pids();
   for (auto pid = pids.rbegin(); pid != pids.rend(); ++pid) {
@@ -154,7 +154,7 @@ bool MarkedTree::search(Met& met, Met& strangers, const os::ProcessVisit& visit)
     } else if (process && process->is_zombie()) {
       is_clean = !m_zombies.insert(process->id()).second && is_clean;
     } else if (process && m_lineage.includes(*pid) == true) { // the PID is still that process's
-      os::walk_tree(*process, enters, visit);
+      walk.from(*process);
     } else {
       is_clean = false;
     }

@@ -41,7 +41,7 @@ private:
   void before_signal() override { spare_what_root_starts(); }
   void adopt(const os::Process& process);
   bool enter(const os::Process& process, Met& met);
-  bool search(Met& met, Met& strangers, const os::ProcessVisit& visit);
+  bool search(os::Walk& walk, const Met& met, Met& strangers);
 
   os::Lineage m_lineage;
   os::ProcessId m_root;
