@@ -103,7 +103,7 @@ if os.geteuid() == 0 or os.environ.get("CI") == "true":
 
     @pytest.mark.long
     def test_hundreds_of_orphans_are_stopped_under_gvisor(dlock):
-        script = "for i in $(seq 400); do (sleep 600 &); [ $((i % 20)) != 0 ] || echo; done"
+        script = "for i in $(seq 700); do (sleep 600 &); [ $((i % 35)) != 0 ] || echo; done"
         run = gvisor.start(dlock, *INIT, dlock.path, "-n", "job", "-c", script + "; sleep 600")
         assert [run.line() for _ in range(20)] == [""] * 20
         dlock("release", "--force", "--now", "job").succeeds()
