@@ -18,6 +18,8 @@ LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration ti
 }
 
 std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
+  std::ranges::move(m_passed_over, std::back_inserter(m_entries));
+  m_passed_over.clear();
   m_waiter = waiter;
   m_strategys_limit = waiter.until;
   const std::unique_ptr<WaitListener, void (*)(WaitListener*)> end_display(
@@ -32,6 +34,8 @@ std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
       }
       if (!settle()) {
         if (is_fresh()) {
+          std::ranges::move(std::span(m_entries).subspan(needed().size()),
+                            std::back_inserter(m_passed_over));
           m_entries.resize(needed().size());
           return std::nullopt;
         }

@@ -99,6 +99,7 @@ private:
 
   Backend& m_backend;
   std::vector<Entry> m_entries;
+  std::vector<Entry> m_passed_over; // the rest of a pool, for a run that has to ask again
   Duration m_timeout;
   Need m_need;
   Instant m_created = now();

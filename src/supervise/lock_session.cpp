@@ -59,6 +59,7 @@ std::optional<RunResult> LockSession::acquire(const std::function<void()>& befor
         break;
       }
       if (prepare_to_start(before_detaching)) {
+        m_plan.claims = taken_claims(m_plan.claims, this->result(Outcome::acquired));
         return std::nullopt;
       }
     }
@@ -80,9 +81,8 @@ bool LockSession::prepare_to_start(const std::function<void()>& before_detaching
   m_is_held = true;
   m_waited = time_since(m_arrived);
   const std::vector<Hold> held = holds();
-  m_plan.claims = taken_claims(m_plan.claims, result(Outcome::acquired));
-  log::detail(cat("acquired ", quote(m_plan.claims.front().key), " after ",
-                  rounded_duration(m_waited), ", token ", held.front().grant.token));
+  log::detail(cat("acquired ", quote(held.front().claim.key), " after ", rounded_duration(m_waited),
+                  ", token ", held.front().grant.token));
   before_detaching();
   m_front.detach();
   return now() < first_to_end(held).value_or(Lease()).terminate_at(m_plan.rules.grace);

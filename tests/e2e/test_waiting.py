@@ -215,8 +215,9 @@ def test_a_wrong_client_clock_changes_nothing(dlock, offset):
 @pytest.mark.parametrize(
     "words, status, out",
     [
-        ("--strategy keep-trying", 0, "ran\n"),
-        ("--strategy keep-trying --any -n spare", 0, "ran\n"),
+        ("--strategy keep-trying", 0, "job\n"),
+        ("--strategy keep-trying --any -n spare", 0, "spare\n"),
+        ("--strategy fail-fast --any -n spare", 0, "spare\n"),
         ("--strategy fail-fast", 75, ""),
     ],
 )
@@ -226,17 +227,17 @@ def test_a_run_that_stands_still_after_its_grant_asks_again(anywhere, words, sta
         lambda call: held.append(call) if call.name == "setsid" and not held else call.answer(),
         CANNOT_FAIL,
     )
-    words = ["-n", "job", "--lease", "2s", *words.split(), "echo", "ran"]
+    words = ["-n", "job", "--lease", "2s", *words.split(), "printenv", "DLOCK_NAME"]
     run = anywhere.start(*words, preexec_fn=interceptor.install)
     until(lambda: held)
     if anywhere.url.startswith(("local:", "zk:")):  # where a lock lasts as long as its process
         throughout(2, run.is_running)
         held[0].answer()
-        assert run.finish().succeeds() == "ran\n"
+        assert run.finish().succeeds() == "job\n"
         return
     other = anywhere.hold()
     held[0].answer()
-    if status == 0:
+    if status == 0 and "--any" not in words:
         anywhere.await_queued(run)
         other.finish().succeeds()
     result = run.finish()
