@@ -34,8 +34,8 @@ void Walk::list_children(const Process& parent) {
   }
 }
 
-// For gVisor, and kernels built without CONFIG_PROC_CHILDREN. One reading of /proc serves all roots,
-// or a job with many orphans could not be killed in time.
+// For gVisor, and kernels built without CONFIG_PROC_CHILDREN. One reading of /proc serves all
+// roots, or a job with many orphans could not be killed in time.
 void Walk::look_up_children(pid_t parent) {
   if (m_by_parent.empty()) {
     for (const pid_t pid : all_pids()) {

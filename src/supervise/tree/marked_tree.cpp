@@ -101,10 +101,13 @@ bool MarkedTree::for_each(const os::ProcessVisit& visit) {
     }
   }
   for (const os::ProcessId& id : std::set(m_known)) {
-    if (const auto process = os::Process::find(id); process && !process->is_hidden()) {
+    if (const auto process = os::Process::find(id); !process || process->is_hidden()) {
+      m_known.erase(id);
+    } else if (met.contains(id.pid) || m_lineage.includes(id.pid) == true) {
       walk.from(*process);
     } else {
-      m_known.erase(id);
+      // Without the mark, a child that it has forked since the walk began would be lost.
+      os::Walk(enters, visit_member).from(*process);
     }
   }
   // Twice in a row, since PIDs may wrap around under one search.
