@@ -1,5 +1,11 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(dlock VERSION 0.2.0 DESCRIPTION "Run a command under a distributed lock" LANGUAGES CXX)
+
+# Cross compilers come out later, and GCC 15 will do for them.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16
+   AND NOT CMAKE_CROSSCOMPILING)
+  message(FATAL_ERROR "dlock needs GCC 16, not ${CMAKE_CXX_COMPILER_VERSION}; name it in CXX")
+endif()
 
 option(DLOCK_TESTS "Offer the tests, as the target 'tests'" ON)
 option(DLOCK_WERROR "Treat compiler warnings in src as errors" ON)
@@ -14,9 +20,10 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 # A run is so short that mapping its code costs more than executing it.
 string(REPLACE "-O3" "-Os" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)

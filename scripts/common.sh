@@ -21,27 +21,32 @@ need() (
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null 9<&-
 )
 
+# GCC, CMake, Python, Java and Maven must be on PATH, since Debian 12's are too old.
 need_build_tools() {
-  need g++ make cmake libcli11-dev libhiredis-dev nlohmann-json3-dev libspdlog-dev \
+  need make binutils libc6-dev libcli11-dev libhiredis-dev nlohmann-json3-dev libspdlog-dev \
     libtomlplusplus-dev libssl-dev libpq-dev libzookeeper-mt-dev libunistring-dev libboost-dev lowdown "$@"
 }
 
 need_servers() {
   need_build_tools catch2 python3 procps openssl redis-server redis-tools postgresql zookeeper \
-    default-jdk-headless etcd-server etcd-client libfaketime "$@"
+    etcd-server etcd-client libfaketime "$@"
   need_kubernetes
 }
 
-# need_from_conda PROGRAM PACKAGE: for a server that Debian lacks. Puts it on PATH, or else says that
-# its tests are left out, which DLOCK_TEST_EVERY_SERVER forbids.
-need_from_conda() {
-  local folder=$PWD/build/servers/$1
+# get_from_conda PROGRAM PACKAGE: for what Debian lacks. Fails unless it is on PATH afterwards.
+get_from_conda() {
+  local folder=$PWD/build/conda/$1
   if ! command -v "$1" >/dev/null && [[ ! -x $folder/bin/$1 ]] && command -v micromamba >/dev/null; then
     echo "installing $2" >&2
     micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$2" >/dev/null
   fi
   PATH=$PATH:$folder/bin
-  if ! command -v "$1" >/dev/null; then
+  command -v "$1" >/dev/null
+}
+
+# The same for a server, whose tests are otherwise left out, which DLOCK_TEST_EVERY_SERVER forbids.
+need_from_conda() {
+  if ! get_from_conda "$@"; then
     echo "the tests on $1 are left out; put it, or micromamba, on PATH" >&2
     [[ -z ${DLOCK_TEST_EVERY_SERVER-} ]]
   fi
@@ -67,7 +72,22 @@ build() {
   cmake --build "$folder" --parallel "$(nproc)" --target all "$@" >/dev/null
 }
 
-# Debian's Python, which is the one that sees Debian's pytest.
+# Gives build/venv the packages of tests/pyproject.toml, which it keeps a copy of.
+need_python() (
+  exec 9<tests/pyproject.toml
+  flock 9
+  ! cmp -s tests/pyproject.toml build/venv/pyproject.toml || return 0
+  if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 15))'; then
+    echo "the tests need Python 3.15 or later as python3; put it on PATH" >&2
+    return 1
+  fi
+  echo "installing Python's packages" >&2
+  python3 -m venv --clear build/venv
+  build/venv/bin/pip install --quiet --group tests/pyproject.toml:tools
+  cp tests/pyproject.toml build/venv
+)
+
 run_python() {
-  (cd tests && /usr/bin/python3 -B -m "$@")
+  need_python
+  env --chdir tests "$PWD/build/venv/bin/python" -B -m "$@"
 }

@@ -47,7 +47,7 @@ const std::vector<Store>& stores() {
 
 const Store* store_of(std::string_view url) {
   const auto store = std::ranges::find_if(stores(), [scheme = scheme_of(url)](const Store& row) {
-    return std::ranges::count(row.schemes, scheme) > 0;
+    return std::ranges::contains(row.schemes, scheme);
   });
   return store != stores().end() ? &*store : nullptr;
 }

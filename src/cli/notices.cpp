@@ -32,7 +32,7 @@ Strings notices_on_store(const Settings& settings, const std::string& url) {
     }
   }
   const auto heeds = [](const Store& store, const Option& option) {
-    return std::ranges::count(store.options, option.name) > 0;
+    return std::ranges::contains(store.options, option.name);
   };
   const Store& store = *store_of(url);
   for (const Option& option : all_options()) {

@@ -63,7 +63,7 @@ std::vector<Claim> read_claims(const Settings& settings, const naming::Job& job)
   std::vector<Claim> claims;
   for (const std::string& name : names) {
     claim.key = key_for(settings, name, job);
-    if (std::ranges::count(claims, claim.key, &Claim::key) == 0) {
+    if (!std::ranges::contains(claims, claim.key, &Claim::key)) {
       claims.push_back(claim);
     }
   }
@@ -130,7 +130,7 @@ Strings shell_command(const std::string& text, std::span<const std::string> argu
     throw Error(Fault::usage,
                 "shell text needs /bin/sh, which is missing here; give a program after -- instead");
   }
-  words.insert(words.end(), arguments.begin(), arguments.end());
+  words.append_range(arguments);
   return words;
 }
 

@@ -182,7 +182,7 @@ std::string key_for(const Settings& settings, std::string_view name_template,
     throw Error(Fault::usage, cat("the key is past the limit of ", k_longest_key,
                                   " bytes; shorten it with a filter, as in <@|hash>"));
   }
-  if (key.find('\0') != std::string::npos) {
+  if (key.contains('\0')) {
     throw Error(Fault::usage,
                 "the key has a NUL byte; pass the value through a filter, as in <1.id|hash>");
   }

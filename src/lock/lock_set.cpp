@@ -18,8 +18,7 @@ LockSet::LockSet(Backend& backend, const std::vector<Claim>& claims, Duration ti
 }
 
 std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
-  std::ranges::move(m_passed_over, std::back_inserter(m_entries));
-  m_passed_over.clear();
+  m_entries.append_range(std::exchange(m_passed_over, {}));
   m_waiter = waiter;
   m_strategys_limit = waiter.until;
   const std::unique_ptr<WaitListener, void (*)(WaitListener*)> end_display(
@@ -34,8 +33,7 @@ std::optional<Refusal> LockSet::acquire(const Waiter& waiter) {
       }
       if (!settle()) {
         if (is_fresh()) {
-          std::ranges::move(std::span(m_entries).subspan(needed().size()),
-                            std::back_inserter(m_passed_over));
+          m_passed_over.assign_range(std::span(m_entries).subspan(needed().size()));
           m_entries.resize(needed().size());
           return std::nullopt;
         }
@@ -62,8 +60,7 @@ std::optional<Refusal> LockSet::take_all() {
   for (Entry* entry : all) {
     entry->due = Instant::min();
   }
-  std::ranges::sort(
-      all, {}, [](const Entry* entry) -> auto& { return entry->hold.claim.key; });
+  std::ranges::sort(all, {}, [](const Entry* entry) -> auto& { return entry->hold.claim.key; });
   Duration patience = 0ms;
   Duration last_wait = 0ms;
   // A run that is not needed must learn so before it waits for any other name.
@@ -173,7 +170,7 @@ void LockSet::await_change(const Entries& entries, Instant until) {
   m_waiter.until = std::max(m_waiter.until, now());
   for (Entry* entry : entries) {
     entry->has_waited = !entry->busy;
-    if (entry->busy && (keys.empty() || std::ranges::count(keys, entry->hold.claim.key) > 0)) {
+    if (entry->busy && (keys.empty() || std::ranges::contains(keys, entry->hold.claim.key))) {
       entry->due = now();
     }
   }

@@ -47,7 +47,7 @@ std::string expand_placeholder(std::string_view body, const Job& job) {
       throw Error(Fault::usage, cat("it has filters past the limit of ", k_most_filters));
     }
     for (const std::string_view name : names) {
-      if (name.find(":-") != std::string_view::npos) {
+      if (name.contains(":-")) {
         throw Error(Fault::usage, "write the default before the filters, as in <1:-main|lower>");
       }
       value.text = choose(k_filters, name).apply(value.text);

@@ -75,7 +75,7 @@ Value variable(std::string_view name, const Job& /*job*/) {
 }
 
 Value date(std::string_view format, const Job& job) {
-  if (!format.empty() && replace_all(format, "%%", "").find('%') == std::string::npos) {
+  if (!format.empty() && !replace_all(format, "%%", "").contains('%')) {
     throw Error(Fault::usage, "that format has no %, so it would never change; write it as for "
                               "date(1), as in %Y%m%d, and in a crontab with \\%");
   }

@@ -60,9 +60,8 @@ HttpResponse HttpConnection::subscribe(const HttpRequest& request, const Deadlin
 
 Strings HttpConnection::take_lines() {
   std::string& body = m_parser->get().body();
-  for (std::optional<std::string_view> bytes; !m_parser->is_done() &&
-                                              body.find('\n') == std::string::npos &&
-                                              (bytes = m_stream.receive_if_there());) {
+  for (std::optional<std::string_view> bytes;
+       !m_parser->is_done() && !body.contains('\n') && (bytes = m_stream.receive_if_there());) {
     feed(*bytes);
   }
   const size_t size = body.rfind('\n') + 1;

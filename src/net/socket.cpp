@@ -90,7 +90,7 @@ std::string Address::text() const {
   if (port == 0) {
     return host;
   }
-  return host.find(':') == std::string::npos ? cat(host, ":", port) : cat("[", host, "]:", port);
+  return host.contains(':') ? cat("[", host, "]:", port) : cat(host, ":", port);
 }
 
 std::string SocketAddress::numeric_host() const {

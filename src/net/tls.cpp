@@ -96,8 +96,7 @@ void require_file(int result, const char* option, const std::string& path) {
 }
 
 bool is_ip_address(const std::string& host) {
-  return host.find(':') != std::string::npos ||
-         host.find_first_not_of("0123456789.") == std::string::npos;
+  return host.contains(':') || host.find_first_not_of("0123456789.") == std::string::npos;
 }
 
 Strings contents_of(const TlsOptions& options) {

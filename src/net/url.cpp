@@ -21,8 +21,7 @@ struct Parts {
 // HOST:PORT,NAME=VALUE,..., as .NET's client writes it. Nothing in it is escaped.
 bool is_list(std::string_view url) {
   const auto [head, value] = cut(url, "=");
-  return value && url.find(',') != std::string_view::npos &&
-         head.find_first_of("?@/") == std::string_view::npos;
+  return value && url.contains(',') && head.find_first_of("?@/") == std::string_view::npos;
 }
 
 // In any spelling that a parser takes for one.
@@ -131,7 +130,7 @@ Url Url::parse(std::string_view text) {
   const auto [location, query] = cut(parts.rest, "?");
   url.hosts = cut(location, "/").before;
   url.path = decode(location.substr(url.hosts.size()));
-  if (url.path.find('\0') != std::string::npos) {
+  if (url.path.contains('\0')) {
     throw bad_url("its path has a NUL byte");
   }
   for (const std::string_view item : split(query.value_or(""), '&')) {
@@ -199,7 +198,7 @@ std::vector<std::string_view> secrets_in(std::string_view url) {
       secrets.push_back(*parts.credentials);
     }
   }
-  std::ranges::copy(password_parameters(parts.rest), std::back_inserter(secrets));
+  secrets.append_range(password_parameters(parts.rest));
   return secrets;
 }
 

@@ -176,7 +176,7 @@ void note_inherited_descriptors() {
 
 std::vector<int> library_descriptors() {
   std::vector<int> open = g_inherited ? inheritable_descriptors() : std::vector<int>();
-  std::erase_if(open, [](int fd) { return std::ranges::count(*g_inherited, fd) > 0; });
+  std::erase_if(open, [](int fd) { return std::ranges::contains(*g_inherited, fd); });
   return open;
 }
 
@@ -192,7 +192,7 @@ void let_go_of_caller() {
 }
 
 bool may_be_pipe(int fd) {
-  struct stat status {};
+  struct stat status{};
   return fstat(fd, &status) != 0 || S_ISFIFO(status.st_mode);
 }
 

@@ -61,7 +61,7 @@ std::optional<std::string> read_file(int at, const std::string& path, size_t lim
 }
 
 bool can_be_read_again(const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   return !path.starts_with("/dev/fd/") && !path.starts_with("/dev/std") &&
          !path.starts_with("/proc/") && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }

@@ -15,7 +15,7 @@ namespace dlock::os {
 
 namespace {
 
-std::optional<size_t> terminal_extent(int fd, unsigned short winsize::*extent, size_t usual) {
+std::optional<size_t> terminal_extent(int fd, unsigned short winsize::* extent, size_t usual) {
   winsize size{};
   if (ioctl(fd, TIOCGWINSZ, &size) != 0) {
     return std::nullopt;

@@ -124,7 +124,7 @@ std::optional<bool> Lineage::includes(pid_t pid) const {
     if (!limit) {
       return std::nullopt;
     }
-    if (std::ranges::count(slots_in(*limit).value_or(Slots()), m_id) > 0) {
+    if (std::ranges::contains(slots_in(*limit).value_or(Slots()), m_id)) {
       return true;
     }
   }

@@ -21,7 +21,7 @@ std::string built_in_host_sources() {
     const std::string_view source = cut(word, "[").before;
     for (const char* const own : {"files", "dns"}) {
       // systemd's resolver is both.
-      if ((source == own || source == "resolve") && std::ranges::count(order, own) == 0) {
+      if ((source == own || source == "resolve") && !std::ranges::contains(order, own)) {
         order.emplace_back(own);
       }
     }
@@ -54,7 +54,7 @@ NameSources NameSources::of(std::string_view database) {
 
 bool NameSources::are_among(std::initializer_list<std::string_view> names) const {
   return std::ranges::all_of(words,
-                             [names](auto& word) { return std::ranges::count(names, word) > 0; });
+                             [names](auto& word) { return std::ranges::contains(names, word); });
 }
 
 void confine_name_service() {

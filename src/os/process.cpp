@@ -160,7 +160,7 @@ pid_t Process::local_pid() const {
 }
 
 std::optional<uid_t> Process::user() const {
-  struct stat status {};
+  struct stat status{};
   return fstat(m_folder.get(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
 }
 

@@ -54,13 +54,13 @@ bool is_subshell(const Process& process) {
 // As `sh -c 'dlock acquire ...'` is, which make, cron and system() put around a command.
 bool is_wrapper(const Process& process) {
   if (!is_shell(process)) {
-    return std::ranges::count(k_wrappers, process.name()) > 0;
+    return std::ranges::contains(k_wrappers, process.name());
   }
   const Strings words = words_of(process);
   const std::string text = words.size() > 2 && words[1] == "-c"
                                ? words[words[2] == "--" && words.size() > 3 ? 3 : 2]
                                : "";
-  return text.find(" acquire ") != std::string::npos &&
+  return text.contains(" acquire ") &&
          replace_all(trim(text), ">&", "").find_first_of(";&|(`\n") == std::string::npos;
 }
 
@@ -83,7 +83,7 @@ Strings pipes_of(const Process& process, unsigned long mode, const Predicate& is
 Strings read_by(const Process& process, Strings pipes) {
   const Strings read = pipes_of(process, O_RDONLY, [&pipes](int) { return !pipes.empty(); });
   std::erase_if(pipes,
-                [&read](const std::string& pipe) { return std::ranges::count(read, pipe) == 0; });
+                [&read](const std::string& pipe) { return !std::ranges::contains(read, pipe); });
   return pipes;
 }
 
@@ -179,8 +179,8 @@ std::optional<Caller> find_calling_script() {
 
 // Not by its name, which for a script is the script's.
 bool is_shell(const Process& process) {
-  return std::ranges::count(k_shells, program_name(words_of(process).front())) > 0 ||
-         std::ranges::count(k_shells, program_name(process.link_target("exe"))) > 0;
+  return std::ranges::contains(k_shells, program_name(words_of(process).front())) ||
+         std::ranges::contains(k_shells, program_name(process.link_target("exe")));
 }
 
 // No script, even with -i, and -i or a terminal to read from.
@@ -196,8 +196,7 @@ bool is_interactive_shell(const Process& process) {
       return false;
     }
     const bool is_letters = word.size() > 1 && word[0] == '-' && word[1] != '-';
-    says_so = says_so || word == "--interactive" ||
-              (is_letters && word.find('i') != std::string_view::npos);
+    says_so = says_so || word == "--interactive" || (is_letters && word.contains('i'));
     const bool has_value = word == "--rcfile" || word == "--init-file" ||
                            (!word.starts_with("--") && to_lower(word).ends_with('o'));
     i += has_value ? 1 : 0;
@@ -211,11 +210,11 @@ bool is_interactive_shell(const Process& process) {
 }
 
 bool only_logs(const Process& process, const Strings& pipes) {
-  if (std::ranges::count(k_loggers, process.name()) == 0) {
+  if (!std::ranges::contains(k_loggers, process.name())) {
     return false;
   }
   const std::string input = process.link_target("fd/0");
-  return input.starts_with("pipe:") && std::ranges::count(pipes, input) > 0;
+  return input.starts_with("pipe:") && std::ranges::contains(pipes, input);
 }
 
 } // namespace dlock::os

@@ -33,7 +33,7 @@ sigset_t only(int signal) {
 }
 
 bool restore_default(int signal, struct sigaction* previous) {
-  const struct sigaction action {};
+  const struct sigaction action{};
   return sigaction(signal, &action, previous) == 0;
 }
 
@@ -54,10 +54,10 @@ void InheritedSignals::restore() const {
 }
 
 InheritedSignals::Effect InheritedSignals::effect_of(int signal) const {
-  struct sigaction action {};
+  struct sigaction action{};
   sigaction(signal, nullptr, &action);
   if (action.sa_handler == SIG_IGN || sigismember(&m_mask, signal) == 1 ||
-      std::ranges::count(k_harmless_signals, signal) > 0) {
+      std::ranges::contains(k_harmless_signals, signal)) {
     return Effect::none;
   }
   return is_job_control(signal) ? Effect::stops : Effect::ends;
@@ -129,7 +129,7 @@ std::optional<pid_t> take_pending(int signal) {
 }
 
 void stop_by(int signal, const std::function<bool()>& is_wanted) {
-  struct sigaction previous {};
+  struct sigaction previous{};
   restore_default(signal, &previous);
   // While it is pending, a SIGCONT discards it.
   kill(getpid(), signal);
@@ -174,7 +174,7 @@ std::optional<int> parse_signal(std::string_view text) {
 }
 
 bool is_job_control(int signal) {
-  return signal == SIGCONT || std::ranges::count(k_stop_signals, signal) > 0;
+  return signal == SIGCONT || std::ranges::contains(k_stop_signals, signal);
 }
 
 } // namespace dlock::os

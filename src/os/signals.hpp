@@ -24,7 +24,7 @@ public:
 
 private:
   sigset_t m_mask{};
-  struct sigaction m_child_action {};
+  struct sigaction m_child_action{};
 };
 
 // Holds back, for this thread and while it exists, every signal, for the sake of those that stop.

@@ -27,8 +27,7 @@ std::string database() {
 // Nothing in it can lead out of the database.
 bool is_plain(std::string_view text, std::string_view signs) {
   const auto is_allowed = [signs](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
-           signs.find(c) != std::string_view::npos;
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 || signs.contains(c);
   };
   return !text.empty() && !text.starts_with('/') && !text.starts_with(':') &&
          std::ranges::all_of(text, is_allowed);

@@ -209,7 +209,7 @@ RunResult guard_command(Plan& plan, FrontLink& front, ProcessTree& fronts_tree) 
   }
   const std::string& program = (falls_back ? plan.fallback : plan.command).front();
   // Now, because the guardian leaves the working directory once the job is under way.
-  const std::string path = program.find('/') != std::string::npos ? os::absolute_path(program) : "";
+  const std::string path = program.contains('/') ? os::absolute_path(program) : "";
   WatchLoop loop(plan, front, session, tree);
   const RunResult acquired = session.result(Outcome::acquired);
   job->start(falls_back, falls_back ? Strings() : job_variables(plan, acquired), acquired.member);

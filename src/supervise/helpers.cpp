@@ -8,7 +8,7 @@ namespace dlock {
 Helper helper_kind(const os::Process& process) {
   const std::string& name = process.name();
   if (name == k_release_title) {
-    return std::ranges::count(process.arguments(), "release") > 0 ? Helper::release : Helper::none;
+    return std::ranges::contains(process.arguments(), "release") ? Helper::release : Helper::none;
   }
   const bool is_keeper = name == k_guardian_title || name == k_deputy_title;
   if ((!is_keeper && name != k_witness_title) || !process.is_unexecuted_fork().value_or(true)) {

@@ -189,8 +189,8 @@ def test_a_late_release_leaves_the_next_holder_alone(dlock, proxy):
     dlock.attempt().succeeds()  # so that the server has the script
     first = dlock.hold("-u", proxy.in_front_of(dlock.url), "--lease", "1s")
     held_back = []
-    proxy.on_request = (
-        lambda _, data: held_back.append(data) or b"" if b"\r\nrelease\r\n" in data else data
+    proxy.on_request = lambda _, data: (
+        held_back.append(data) or b"" if b"\r\nrelease\r\n" in data else data
     )
     first.finish()
     second = dlock.hold()

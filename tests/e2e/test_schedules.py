@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta, UTC
 from pathlib import Path
 
 import pytest
@@ -22,9 +22,7 @@ class Hourly:
 
     def __init__(self, dlock):
         self.dlock = dlock
-        self.tick = datetime.now(timezone.utc).replace(second=0, microsecond=0) - timedelta(
-            minutes=30
-        )
+        self.tick = datetime.now(UTC).replace(second=0, microsecond=0) - timedelta(minutes=30)
         self.words = ["-n", "job", "--schedule", f"{self.tick.minute} * * * *", "--tz", "UTC"]
 
     def start(self, *words, ago=0):

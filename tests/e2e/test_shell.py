@@ -230,9 +230,7 @@ def test_an_interactive_shell_is_never_killed(dlock, redis, own, shell):
 @pytest.mark.parametrize("shell", SHELLS)
 def test_locked_does_for_a_function_what_dlock_does_for_a_program(dlock, shell):
     dlock.hold(name="busy")
-    script = (
-        INIT
-        + """
+    script = INIT + """
     work() { echo "$DLOCK_KEY|$#|$1"; read line; echo "$line"; dlock -n "f:<1>" true "$1" && return 3; }
     echo input | locked -n "f:<1>" -- work "a b" -v; echo "status $?"
     echo "captured $(locked -n f -- echo text)"
@@ -245,7 +243,6 @@ def test_locked_does_for_a_function_what_dlock_does_for_a_program(dlock, shell):
     strict() { false; echo unreachable; }
     (set -e; locked -n strict strict); echo "strict $? ${DLOCK_KEY-unset}"
     """
-    )
     assert dlock.shell(script, shell).succeeds().splitlines() == [
         "lock:f:a b|2|a b",
         "input",

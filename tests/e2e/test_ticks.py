@@ -2,7 +2,7 @@
 
 import os
 import random
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta, UTC
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -13,12 +13,14 @@ from support.clock import clock_at
 pytestmark = pytest.mark.plain
 
 MINUTE = timedelta(minutes=1)
-NEW_YEAR = datetime(2027, 1, 1, tzinfo=timezone.utc)
+NEW_YEAR = datetime(2027, 1, 1, tzinfo=UTC)
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 FIELDS = [(0, 59), (0, 23), (1, 28), (1, 12), (0, 6)]
-ZONES = """Europe/London Europe/Berlin Europe/Dublin America/New_York America/St_Johns America/Havana
+ZONES = (
+    """Europe/London Europe/Berlin Europe/Dublin America/New_York America/St_Johns America/Havana
 America/Santiago America/Nuuk Asia/Beirut Africa/Cairo Africa/Casablanca Australia/Lord_Howe
 Australia/Adelaide Pacific/Chatham Antarctica/Troll""".split()
+)
 
 
 def dry_run(dlock, expression, moment, *words, **variables):

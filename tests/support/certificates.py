@@ -14,7 +14,7 @@ from support.server import open_folder
 class Authority:
     def __init__(self, folder: Path, name: str = "ca") -> None:
         self.folder = folder
-        self.certificate, self.key = self._make(name)
+        self.certificate, self.key = self._make(name, "-addext", "keyUsage=keyCertSign,cRLSign")
 
     def issue(self, name: str, alternative_names: str, subject: str = "") -> tuple[Path, Path]:
         return self._make(

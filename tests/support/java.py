@@ -27,10 +27,11 @@ def class_path(version: str) -> str:
         if not done.exists() or done.stat().st_mtime < newest:
             shutil.rmtree(folder / "lib", ignore_errors=True)
             shutil.copy(SOURCE / "pom.xml", folder)
-            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
+            goals = ["enforcer:enforce", "dependency:copy-dependencies"]
             options = [f"-Dredisson.version={version}", "-DoutputDirectory=lib"]
-            subprocess.run(["mvn", "-B", "-q", *options, goal], cwd=folder, check=True)
-            javac = ["javac", "-Xlint:all,-classfile,-path,-deprecation", "-Werror", "-proc:none"]
+            subprocess.run(["mvn", "-B", "-q", *options, *goals], cwd=folder, check=True)
+            javac = ["javac", "--release=25", "-proc:none", "-Werror"]
+            javac += ["-Xlint:all,-classfile,-path,-deprecation"]
             subprocess.run([*javac, "-cp", path, "-d", folder, SOURCE / "Peer.java"], check=True)
             done.touch()
     return path
@@ -51,7 +52,7 @@ class Peer(Resource):
             thread, _, answer = line.rstrip().partition(" ")
             self.answers[thread].put(answer)
 
-    def thread(self, kind: str, name: str) -> "JavaThread":
+    def thread(self, kind: str, name: str) -> JavaThread:
         return JavaThread(self, str(next(self.numbers)), kind, name)
 
     def close(self) -> None:
@@ -67,7 +68,7 @@ class JavaThread:
         self.answers = peer.answers[number]
         self.line = f"{number} {{}} {kind} {name}"
 
-    def begin(self, verb: str, *arguments: object) -> "JavaThread":
+    def begin(self, verb: str, *arguments: object) -> JavaThread:
         print(self.line.replace("{}", verb, 1), *arguments, file=self.input)
         return self
 

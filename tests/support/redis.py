@@ -61,7 +61,7 @@ class Redis(Server):
     def is_ready(self) -> bool:
         try:
             return bool(self("PING") == "PONG")
-        except (OSError, RedisError):
+        except OSError, RedisError:
             return False
 
     def __call__(self, *words: object, db: int = 0) -> Any:
@@ -89,7 +89,7 @@ class Redis(Server):
         counts = self.info("commandstats").get(f"cmdstat_{command}", "calls=0,")
         return int(counts.split(",")[0].removeprefix("calls="))
 
-    def follow(self, primary: "Redis") -> None:
+    def follow(self, primary: Redis) -> None:
         """Becomes its replica, and returns once that is online."""
         before = int(primary.info("replication")["connected_slaves"])
         self("REPLICAOF", "127.0.0.1", primary.port)

@@ -34,16 +34,16 @@ class Root:
     def copy(self, source: Path, name: str) -> None:
         self.write(name, source.read_bytes(), source.stat().st_mode | 0o444)
 
-    def make(self, *folders: str) -> "Root":
+    def make(self, *folders: str) -> Root:
         for name in folders:
             (self.folder / name).mkdir()
         return self
 
-    def add_job(self) -> "Root":
+    def add_job(self) -> Root:
         self.copy(build.LIFE.with_name("life-static"), "job")
         return self
 
-    def add_busybox(self) -> "Root":
+    def add_busybox(self) -> Root:
         """With the few libraries that Debian's needs."""
         busybox = shutil.which("busybox") or "busybox"
         for word in [busybox, *self.dlock.spawn("ldd", busybox).finish().out.split()]:

@@ -60,7 +60,7 @@ class Run:
         assert self.process.stdin
         self.process.stdin.write(os.fsencode(text + "\n"))
 
-    def await_start(self) -> "Run":
+    def await_start(self) -> Run:
         """For a run of HOLDING_JOB."""
         line = self.line()
         assert line, self.finish()

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import TypeVar
+from typing import Self
 
 from support.waiting import until
 
@@ -17,7 +17,6 @@ JAVA = ["java", "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:
 CLUSTER_BUS_OFFSET = 10000
 
 _reservations: list[socket.socket] = []
-Self = TypeVar("Self", bound="Resource")
 
 
 def free_port() -> int:
@@ -53,7 +52,7 @@ class Resource:
     def close(self) -> None:
         raise NotImplementedError
 
-    def __enter__(self: Self) -> Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -2,14 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 PATIENCE = 30.0  # seconds; only a failing test waits this long
 
 
-def until(condition: Callable[[], T | None], what: str = "", patience: float = PATIENCE) -> T:
+def until[T](condition: Callable[[], T | None], what: str = "", patience: float = PATIENCE) -> T:
     """Returns the condition's first true value."""
     deadline = time.monotonic() + patience
     pause = 0.002

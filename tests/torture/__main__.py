@@ -4,6 +4,7 @@ import argparse
 import functools
 import itertools
 import math
+import multiprocessing
 import sys
 import time
 from collections import Counter
@@ -87,7 +88,7 @@ def main() -> int:
     options = parse_options()
     began, faults, findings = time.monotonic(), Counter[str](), Findings()
     # Processes, so that one arena's proxies never wait for another's turn in the interpreter.
-    with ProcessPoolExecutor(options.arenas) as pool:
+    with ProcessPoolExecutor(options.arenas, multiprocessing.get_context("fork")) as pool:
         for applied, found in pool.map(functools.partial(attack, options), range(options.arenas)):
             faults += applied
             findings.add(found)

@@ -1,6 +1,7 @@
 """One plan while it runs: its processes, and what became of them."""
 
 import contextlib
+import ctypes
 import os
 import re
 import select
@@ -124,9 +125,8 @@ def _name(pid: int) -> str:
 
 
 def _await_end(pid: int, patience: float) -> None:
-    # The error for a process that is just being reaped depends on the kernel.
-    with contextlib.suppress(OSError):
-        descriptor = os.pidfd_open(pid)
+    # Not every build of Python has os.pidfd_open. It fails for a process that is being reaped.
+    if (descriptor := ctypes.CDLL(None).pidfd_open(pid, 0)) >= 0:
         watched = select.poll()
         watched.register(descriptor, select.POLLIN)
         watched.poll(patience * 1000)

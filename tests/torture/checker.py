@@ -72,7 +72,7 @@ class Findings:
     overlaps: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: Findings) -> None:
         self.jobs += other.jobs
         self.traits += other.traits
         self.statuses += other.statuses

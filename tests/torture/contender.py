@@ -24,7 +24,7 @@ class Scene:
     repertoire: Repertoire
     jobs: dict[str, Job] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-    labels: "itertools.count[int]" = field(default_factory=itertools.count)
+    labels: itertools.count[int] = field(default_factory=itertools.count)
     is_over: bool = False
     # A job under `--on-lost term` or `continue` overlaps by design if the store loses its lock.
     # So none is planned while the store may. `planning` keeps this flag and the plans in step.

@@ -87,12 +87,10 @@ TEST_CASE("two different jobs never share a name unnoticed") {
   CHECK(name("x<@>", {"job", ""}) != name("x<@>", {"job"}));
   CHECK(fails_with(Fault::usage, "twice", [&] { name("<--id>", {"job", "--id=1", "--id", "2"}); }));
   CHECK(fails_with(Fault::usage, "no value", [&] { name("<--id>", {"job", "--id", "--force"}); }));
-  CHECK(fails_with(Fault::usage, "too large", [&] {
-    name("<1.n>", {"job", R"({"n":123456789012345678901234})"});
-  }));
-  CHECK(fails_with(Fault::usage, "-c was given no", [] {
-    naming::expand("x<1>", {{"echo"}, true});
-  }));
+  CHECK(fails_with(Fault::usage, "too large",
+                   [&] { name("<1.n>", {"job", R"({"n":123456789012345678901234})"}); }));
+  CHECK(fails_with(Fault::usage, "-c was given no",
+                   [] { naming::expand("x<1>", {{"echo"}, true}); }));
 }
 
 TEST_CASE("Redis URLs") {

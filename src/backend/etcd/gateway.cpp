@@ -212,7 +212,7 @@ void Gateway::throw_refusal(const Json& status) {
   const auto* const known = std::ranges::find_if(
       k_known_refusals, [&status](const KnownRefusal& row) { return says(status, row.text); });
   const int64_t code = std::max(number_in(status, "code"), number_in(status, "grpc_code"));
-  const bool passes = std::ranges::count(k_passing_codes, code) > 0;
+  const bool passes = std::ranges::contains(k_passing_codes, code);
   const Error error =
       known != k_known_refusals.end()
           ? m_client.error(known->fault, std::string(known->meaning))

@@ -51,7 +51,7 @@ void add_promotion(Layout::Writes& writes, const Reading& base,
 void add_removals(Layout::Writes& writes, const Reading& base, const queue::Change& change) {
   const Strings& owners = change.removed;
   const auto goes = [&owners](const Entry& entry) {
-    return !entry.ticket || std::ranges::count(owners, entry.ticket->who.owner) > 0;
+    return !entry.ticket || std::ranges::contains(owners, entry.ticket->who.owner);
   };
   for (const Entry& entry : base.entries) {
     // Without the record, nothing shows that the heirs are still the same.
@@ -73,8 +73,8 @@ void add_removals(Layout::Writes& writes, const Reading& base, const queue::Chan
 void add_wake_ups(Layout::Writes& writes, const Reading& base, const queue::Change& change) {
   for (const Entry& entry : base.entries) {
     const std::string owner = entry.ticket ? entry.ticket->who.owner : "";
-    if (is_owner(owner) && std::ranges::count(change.woken, owner) > 0 &&
-        std::ranges::count(change.removed, owner) == 0 &&
+    if (is_owner(owner) && std::ranges::contains(change.woken, owner) &&
+        !std::ranges::contains(change.removed, owner) &&
         !(change.promotion && change.promotion->claim->owner == owner)) {
       const Json touch{
           {"key", to_base64(entry.key)}, {"ignore_value", true}, {"ignore_lease", true}};

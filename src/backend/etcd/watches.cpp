@@ -31,7 +31,7 @@ bool Watches::await(const std::vector<Interest>& interests, const Deadline& dead
                     Instant until) try {
   // A member that the requests have left may be silent.
   std::erase_if(m_open, [&](const auto& item) {
-    return std::ranges::count(interests, item.first, &Interest::range) == 0 ||
+    return !std::ranges::contains(interests, item.first, &Interest::range) ||
            item.second.connection.address() != m_gateway.client().address();
   });
   std::vector<pollfd> events;

@@ -146,7 +146,7 @@ web::Answer Api::send(std::string_view verb, net::HttpRequest request, const Dea
     const net::HttpResponse& response = answer.response;
     const bool is_expected =
         is_status(answer.json) && is_about_a_lease(answer.json) &&
-        std::ranges::count(expected_reasons, text_in(answer.json, "reason")) > 0;
+        std::ranges::contains(expected_reasons, text_in(answer.json, "reason"));
     if (response.status / 100 == 2 || is_expected) {
       return answer;
     }

@@ -254,14 +254,14 @@ bool Lease::apply(const queue::Change& change, const Time& time) {
       entry.expires = after(time, change.promotion->claim->lease);
       entry.holds = true;
     }
-    const bool goes = std::ranges::count(change.removed, owner) > 0;
+    const bool goes = std::ranges::contains(change.removed, owner);
     entry.calls += std::ranges::count(change.woken, owner);
     changes = changes || (goes ? entry.is_stored : m_is_unsaved);
   }
   std::erase_if(m_entries, [&change](const Entry& entry) {
-    return std::ranges::count(change.removed, entry.ticket.who.owner) > 0;
+    return std::ranges::contains(change.removed, entry.ticket.who.owner);
   });
-  if (m_stranger && std::ranges::count(change.removed, m_stranger->ticket.who.owner) > 0) {
+  if (m_stranger && std::ranges::contains(change.removed, m_stranger->ticket.who.owner)) {
     m_stranger.reset();
     changes = true;
   }

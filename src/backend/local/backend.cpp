@@ -77,9 +77,8 @@ public:
           (change.promotion && !promote(page, *change.promotion))) {
         return false;
       }
-      std::erase_if(page.entries, [&](const Entry& e) {
-        return std::ranges::count(change.removed, e.owner) > 0;
-      });
+      std::erase_if(page.entries,
+                    [&](const Entry& e) { return std::ranges::contains(change.removed, e.owner); });
       if (change.record) {
         page.record = *change.record;
         page.version = page.record.empty() ? 0 : page.version + 1;
@@ -148,7 +147,7 @@ public:
   }
 
   std::vector<Finding> diagnose(const Claim& /*trial*/, const Deadline& /*deadline*/) override {
-    struct statfs system {};
+    struct statfs system{};
     fstatfs(folder().fd(), &system);
     const std::string& path = folder().path();
     if (system.f_type == TMPFS_MAGIC) {

@@ -47,7 +47,7 @@ Folder::Folder(std::string path) : m_path(std::move(path)) {
     m_fd = os::open_folder(AT_FDCWD, m_path);
     errno = m_fd ? 0 : problem;
   }
-  struct stat status {};
+  struct stat status{};
   if (!m_fd || fstat(fd(), &status) != 0) {
     throw failure("open", "");
   }
@@ -73,7 +73,7 @@ os::Fd Folder::open_file(const std::string& name, bool create) const {
     }
     share(file);
   }
-  struct stat status {};
+  struct stat status{};
   if (!file || fstat(file.get(), &status) != 0) {
     throw failure("open", name);
   }
@@ -86,7 +86,7 @@ os::Fd Folder::open_file(const std::string& name, bool create) const {
 
 os::Fd Folder::open_pipe(const std::string& name, int access) const {
   os::Fd pipe(openat(fd(), name.c_str(), access | k_open_flags));
-  struct stat status {};
+  struct stat status{};
   return pipe && fstat(pipe.get(), &status) == 0 && !S_ISFIFO(status.st_mode) ? os::Fd()
                                                                               : std::move(pipe);
 }

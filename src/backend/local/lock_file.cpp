@@ -77,7 +77,7 @@ void LockFile::update(const std::function<std::optional<std::string>(std::string
 }
 
 bool LockFile::is_current() const {
-  struct stat status {};
+  struct stat status{};
   return m_file && fstat(m_file.get(), &status) == 0 && status.st_nlink > 0;
 }
 

@@ -63,7 +63,7 @@ void Presence::remove_bell(const std::string& owner) {
 bool Presence::install_bell(const std::string& owner) {
   os::Fd& bell = m_bells[owner];
   // The bell of a waiter that was stopped for long has been removed with its ticket.
-  struct stat status {};
+  struct stat status{};
   return (!bell || (fstat(bell.get(), &status) == 0 && status.st_nlink == 0)) &&
          (bell = m_folder.create_pipe(bell_of(owner)));
 }

@@ -116,7 +116,7 @@ public:
     }
     Strings places;
     for (const queue::Ticket& ticket : base.tickets) {
-      if (std::ranges::count(change.removed, ticket.who.owner) > 0) {
+      if (std::ranges::contains(change.removed, ticket.who.owner)) {
         places.push_back(cat(ticket.position));
       }
     }

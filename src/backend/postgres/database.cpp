@@ -121,7 +121,7 @@ std::string Database::find_schema(Session& session, const Deadline& deadline) co
     names = schemas_with_tables(session, false, deadline);
   }
   // A set that has been made since is no reason to stop a job.
-  if (std::ranges::count(names, m_schema) > 0) {
+  if (std::ranges::contains(names, m_schema)) {
     return m_schema;
   }
   if (names.size() > 1) {

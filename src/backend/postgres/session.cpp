@@ -33,9 +33,7 @@ Fault fault_of(std::string_view state) {
 
 // A failed connection has only its text, which at verbose level holds the server's SQLSTATE.
 Fault fault_of_connecting(const std::string& message) {
-  const auto says = [&message](std::string_view text) {
-    return message.find(text) != std::string::npos;
-  };
+  const auto says = [&message](std::string_view text) { return message.contains(text); };
   if (says("no more connections allowed")) { // PgBouncer
     return Fault::not_ready;
   }

@@ -47,7 +47,7 @@ std::pair<std::string, std::string> take_out_schema(std::string_view url) {
           printable(schema) != schema) {
         throw bad_url(cat("schema= needs one name of 1 to ", k_longest_name, " bytes"));
       }
-    } else if (std::ranges::count(k_harmless_parameters, lower) == 0) {
+    } else if (!std::ranges::contains(k_harmless_parameters, lower)) {
       kept.emplace_back(item);
     }
   }
@@ -57,7 +57,7 @@ std::pair<std::string, std::string> take_out_schema(std::string_view url) {
 // libpq would fill the gaps from the environment and the user's name, which differ between jobs.
 void require_place(Keywords& keywords) {
   const auto has_gap = [](const std::string& list) {
-    return std::ranges::count(split(list, ','), std::string_view()) > 0;
+    return std::ranges::contains(split(list, ','), std::string_view());
   };
   if (!keywords["service"].empty()) {
     throw bad_url(
@@ -100,7 +100,7 @@ bool has_unusable_password_file(const Keywords& keywords) {
           ? keywords.at("passfile")
           : os::environment_variable("PGPASSFILE")
                 .value_or(os::environment_variable("HOME").value_or("") + "/.pgpass");
-  struct stat status {};
+  struct stat status{};
   return stat(path.c_str(), &status) == 0 &&
          (!S_ISREG(status.st_mode) || (status.st_mode & (S_IRWXG | S_IRWXO)) != 0);
 }
@@ -150,7 +150,7 @@ Settings Settings::read(const StoreOptions& options) {
   if (has_unusable_password_file(keywords)) {
     keywords["passfile"] = "/dev/null/none";
   }
-  if (keywords.contains("host") && keywords["host"].find(',') != std::string::npos) {
+  if (keywords.contains("host") && keywords["host"].contains(',')) {
     keywords.insert({"target_session_attrs", "read-write"});
   }
   // Of the option and the URL, the stricter counts.

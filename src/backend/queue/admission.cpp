@@ -24,7 +24,7 @@ std::vector<const HoldRecord*> siblings_in_the_way(const Claimant& who, const Ho
                                                    const std::vector<HoldRecord>& holds) {
   std::vector<const HoldRecord*> siblings;
   for (const HoldRecord& hold : holds) {
-    if (hold.root == parent.root && std::ranges::count(who.ancestors, hold.who.owner) == 0 &&
+    if (hold.root == parent.root && !std::ranges::contains(who.ancestors, hold.who.owner) &&
         !(hold.who.reads() && who.reads())) {
       siblings.push_back(&hold);
     }

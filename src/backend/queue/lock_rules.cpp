@@ -132,7 +132,7 @@ Change LockRules::grant(const Claim& claim, const Ticket& ticket, const HoldReco
   return change;
 }
 
-Change LockRules::give_up(const Claim& claim, int64_t Counters::*reason) {
+Change LockRules::give_up(const Claim& claim, int64_t Counters::* reason) {
   Counters* const tally = counters(claim.history);
   if (tally != nullptr) {
     ++(tally->*reason);
@@ -179,7 +179,7 @@ Change LockRules::release(const Claim& claim, const ReleaseReport& report) {
   std::erase_if(m_record.holds, [&](const HoldRecord& other) {
     // Runs nested in a job that was killed cannot release for themselves.
     const bool died_with_job = report.tree_killed && !other.finished && other.who.host == host &&
-                               std::ranges::count(other.who.ancestors, claim.owner) > 0;
+                               std::ranges::contains(other.who.ancestors, claim.owner);
     if (died_with_job) {
       remove_ticket(other.who.owner);
     }
@@ -326,7 +326,7 @@ bool LockRules::removes_one_of_the_next() const {
   return m_snapshot.version != 0 && !m_change.removed.empty() && !queue().waiting.empty() &&
          std::ranges::any_of(tickets.first(std::min(holds + k_next, tickets.size())),
                              [this](const Ticket& ticket) {
-                               return std::ranges::count(m_change.removed, ticket.who.owner) > 0;
+                               return std::ranges::contains(m_change.removed, ticket.who.owner);
                              });
 }
 
@@ -337,7 +337,7 @@ Change LockRules::finish(bool record_changed, int64_t permits) {
         std::max(m_record.needed_until, m_record.tick_mark.value_or(TickMark()).kept_until);
     m_change.record = m_record.encode();
   }
-  std::ranges::move(next_in_line(permits, queue()), std::back_inserter(m_change.woken));
+  m_change.woken.append_range(next_in_line(permits, queue()));
   return m_change;
 }
 

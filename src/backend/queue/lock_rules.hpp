@@ -19,7 +19,7 @@ public:
   // Each of these edits the rules, and returns the change that makes the store agree.
   Change grant(const Claim& claim, const Ticket& ticket, const HoldRecord* parent);
   std::optional<Change> wait();
-  Change give_up(const Claim& claim, int64_t Counters::*reason);
+  Change give_up(const Claim& claim, int64_t Counters::* reason);
   Change skip(const Claim& claim);
   Change release(const Claim& claim, const ReleaseReport& report);
   Change begin_anew(const Claim& claim); // for a repeated grant, whose job has not started yet

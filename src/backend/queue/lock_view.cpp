@@ -67,7 +67,7 @@ Queue LockView::queue() const {
   Queue queue{m_record.holds};
   for (const Ticket& ticket : m_snapshot.tickets) {
     if (!holding.contains(ticket.who.owner) &&
-        std::ranges::count(m_change.removed, ticket.who.owner) == 0) {
+        !std::ranges::contains(m_change.removed, ticket.who.owner)) {
       queue.waiting.push_back(&ticket);
     }
   }

@@ -4,7 +4,7 @@ namespace dlock::queue {
 
 TickRules::TickRules(std::optional<TickMark>& mark, const Claim& claim, StoreTime time)
     : m_mark(mark), m_claim(claim),
-      m_tick(claim.tick && !(mark && std::ranges::count(claim.ancestors, mark->owner) > 0)
+      m_tick(claim.tick && !(mark && std::ranges::contains(claim.ancestors, mark->owner))
                  ? &*claim.tick
                  : nullptr),
       m_time(time) {}

@@ -143,7 +143,7 @@ public:
       if (server == nullptr || track_keys(m_router, *server, deadline.within(m_timeout / 2))) {
         return;
       }
-      if (std::ranges::count(servers, server) == 0) {
+      if (!std::ranges::contains(servers, server)) {
         servers.push_back(server);
       }
     }

@@ -9,8 +9,7 @@ constexpr std::string_view k_mark = ":dlock:";
 } // namespace
 
 Keys::Keys(std::string lock)
-    : m_lock(std::move(lock)),
-      m_tag(m_lock.find('{') == std::string::npos ? cat("{", m_lock, "}") : m_lock) {}
+    : m_lock(std::move(lock)), m_tag(m_lock.contains('{') ? m_lock : cat("{", m_lock, "}")) {}
 
 // It starts with the whole key, so that it falls under any ACL pattern that the key does, and is
 // the same however the key was split into prefix and name.
@@ -52,8 +51,8 @@ std::optional<std::pair<std::string, std::string>> Keys::parse_side_key(std::str
   }
   std::pair<std::string, std::string> parts(head.substr(0, mark),
                                             head.substr(mark + k_mark.size()));
-  const bool is_ours = parts.second.find(':') == std::string::npos &&
-                       Keys(parts.first).side_key(parts.second) == name;
+  const bool is_ours =
+      !parts.second.contains(':') && Keys(parts.first).side_key(parts.second) == name;
   return is_ours ? std::optional(parts) : std::nullopt;
 }
 

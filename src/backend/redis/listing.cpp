@@ -16,7 +16,7 @@ constexpr size_t k_batch = 100;
 std::string glob_escape(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
-    escaped += std::string_view("*?[]\\").find(c) == std::string_view::npos ? cat(c) : cat('\\', c);
+    escaped += std::string_view("*?[]\\").contains(c) ? cat('\\', c) : cat(c);
   }
   return escaped;
 }
@@ -122,7 +122,7 @@ private:
   void inspect_pending() {
     std::vector<Strings> probes;
     for (const Trace& trace : m_pending) {
-      std::ranges::move(probes_for(trace), std::back_inserter(probes));
+      probes.append_range(probes_for(trace));
     }
     std::vector<Command> commands;
     commands.reserve(probes.size());

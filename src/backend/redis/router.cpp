@@ -16,7 +16,7 @@ std::optional<std::string_view> script_refusal(const Reply& reply) {
 }
 
 bool denies_hashes(const Reply& reply) {
-  return reply.is_error() && to_lower(reply.text).find("evalsha") != std::string::npos;
+  return reply.is_error() && to_lower(reply.text).contains("evalsha");
 }
 
 std::optional<net::Address> redirect_target(const Reply& reply, const net::Address& asked) {

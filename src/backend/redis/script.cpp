@@ -152,7 +152,7 @@ Command Request::command(bool cached) const {
     throw Error(Fault::internal, cat("there is no script for ", m_operation));
   }
   Command words{cached ? "EVALSHA" : "EVAL", cached ? script->sha1 : script->text};
-  words.insert(words.end(), m_words.begin(), m_words.end());
+  words.append_range(m_words);
   return words;
 }
 

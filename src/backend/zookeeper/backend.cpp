@@ -90,7 +90,7 @@ public:
     }
     bool removes = false;
     for (const Ticket& ticket : base.tickets) {
-      if (std::ranges::count(change.removed, ticket.who.owner) > 0) {
+      if (std::ranges::contains(change.removed, ticket.who.owner)) {
         steps.push_back({Kind::remove, ticket_path(key, ticket)});
         removes = true;
       }
@@ -327,7 +327,7 @@ private:
   void touch_tickets(const std::string& key, const Snapshot& base, const Strings& owners,
                      const Deadline& deadline) {
     for (const Ticket& ticket : base.tickets) {
-      if (is_owner(ticket.who.owner) && std::ranges::count(owners, ticket.who.owner) > 0) {
+      if (is_owner(ticket.who.owner) && std::ranges::contains(owners, ticket.who.owner)) {
         const std::string path = ticket_path(key, ticket);
         session(deadline).transact(
             {{Kind::set, path, session(deadline).get(path, false, deadline).data}}, deadline);
@@ -344,7 +344,7 @@ private:
     }
     const Strings names = m_session->children(lock_path(key), true, deadline).children;
     return std::ranges::all_of(
-        watched, [&names](const Ticket& t) { return std::ranges::count(names, t.name) > 0; });
+        watched, [&names](const Ticket& t) { return std::ranges::contains(names, t.name); });
   }
 
   Ensemble m_ensemble;

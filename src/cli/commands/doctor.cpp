@@ -27,7 +27,7 @@ Finding finding_of(Level level, const char* subject, std::string_view message) {
 }
 
 void check_secret_file(Findings& findings, const std::string& path) {
-  struct stat status {};
+  struct stat status{};
   if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
       (status.st_mode & S_IROTH) != 0) {
     findings.push_back({Level::problem, "password", cat("every user can read ", path),
@@ -177,7 +177,7 @@ Exit execute_doctor(const Settings& settings) {
   }
   check_settings(findings, settings, store);
   print(settings.flag("json") ? as_json(findings) : as_text(findings));
-  const bool has_problem = std::ranges::count(findings, Level::problem, &Finding::level) > 0;
+  const bool has_problem = std::ranges::contains(findings, Level::problem, &Finding::level);
   return exit.code != 0 ? exit : Exit{has_problem ? 1 : 0};
 }
 

@@ -95,7 +95,7 @@ private:
 
   // Only this version's holders name their user.
   void warn_of_strangers(const LockState& state) const {
-    if (!m_patience && std::ranges::count(state.holders, "", &Party::user) > 0) {
+    if (!m_patience && std::ranges::contains(state.holders, "", &Party::user)) {
       log::warning(cat("the holder of ", quote(m_key),
                        " knows no freezes, so others of its kind may get in after it; give --wait, "
                        "and see dlock-stores(7)"));

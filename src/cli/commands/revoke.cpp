@@ -105,7 +105,7 @@ private:
     for (Duration pause = 2ms;; pause = std::min<Duration>(pause * 2, 200ms)) {
       std::erase_if(state.holders, [&before](const Party& holder) {
         return !has_job_to_stop(holder) ||
-               std::ranges::count(before.holders, holder.owner, &Party::owner) == 0;
+               !std::ranges::contains(before.holders, holder.owner, &Party::owner);
       });
       if (state.holders.empty() || deadline.passed()) {
         return state;
@@ -140,7 +140,7 @@ private:
                               {"released", left.holders.empty()}}));
     }
     for (const Party& holder : before.holders) {
-      if (std::ranges::count(left.holders, holder.owner, &Party::owner) == 0) {
+      if (!std::ranges::contains(left.holders, holder.owner, &Party::owner)) {
         say(what_became_of(holder, before.time));
       }
     }

@@ -15,8 +15,7 @@ bool may_name(std::string_view word, const Option& option) {
   if (word.starts_with("--")) {
     return cut(word.substr(2), "=").before == option.name;
   }
-  return option.letter != 0 && word.starts_with('-') &&
-         word.find(option.letter) != std::string::npos;
+  return option.letter != 0 && word.starts_with('-') && word.contains(option.letter);
 }
 
 // Defining an option costs more than parsing it, so only those that the line may name are defined.
@@ -42,7 +41,7 @@ Strings values_of(const Option& option, const CLI::Option& handle, std::span<cha
   Strings values = handle.results();
   for (std::string& value : values) {
     std::erase(value, '\0');
-    refuse_option_as_value(option, value, std::ranges::count(given, std::string_view(value)) > 0);
+    refuse_option_as_value(option, value, std::ranges::contains(given, std::string_view(value)));
   }
   return values;
 }

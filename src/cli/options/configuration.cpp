@@ -55,7 +55,7 @@ std::string text_of(const toml::node& node, const Option& option) {
   if (const auto* number = node.as_integer()) {
     return cat(number->get());
   }
-  if (!node.is_string() || node.as_string()->get().find('\0') != std::string::npos) {
+  if (!node.is_string() || node.as_string()->get().contains('\0')) {
     throw Error(Fault::usage, cat(option.name, " must be text in quotes"));
   }
   return node.as_string()->get();

@@ -112,7 +112,7 @@ std::string help_text(const Subcommand& subcommand) {
   std::string_view group;
   for (const Option& option : all_options()) {
     if ((option.uses & subcommand.use) != 0 &&
-        !(locks && std::ranges::count(k_most_used, option.name) > 0)) {
+        !(locks && std::ranges::contains(k_most_used, option.name))) {
       text += option.group == group ? "" : cat("\n", option.group, ":\n");
       text += describe(option);
       group = option.group;

@@ -53,7 +53,7 @@ constexpr auto k_foreign_subcommands = std::to_array<Habit>({
 
 std::string_view cure_for(std::span<const Habit> habits, std::string_view word, Uses uses) {
   const auto habit = std::ranges::find_if(habits, [&](const Habit& row) {
-    return (row.uses & uses) != 0 && std::ranges::count(split(row.words, ' '), word) > 0;
+    return (row.uses & uses) != 0 && std::ranges::contains(split(row.words, ' '), word);
   });
   return habit != habits.end() ? habit->cure : "";
 }
@@ -77,7 +77,7 @@ Strings subcommands_with(Uses uses) {
 }
 
 bool is_subcommand(std::string_view word) {
-  return std::ranges::count(subcommands_with(~0U), word) > 0;
+  return std::ranges::contains(subcommands_with(~0U), word);
 }
 
 } // namespace

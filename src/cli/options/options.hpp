@@ -155,7 +155,7 @@ constexpr std::span<const Option> all_options() {
 class OptionName : public std::string_view {
 public:
   consteval OptionName(const char* name) : std::string_view(name) {
-    if (std::ranges::count(all_options(), std::string_view(name), &Option::name) == 0) {
+    if (!std::ranges::contains(all_options(), std::string_view(name), &Option::name)) {
       throw Error(Fault::internal, "no option has this name");
     }
   }

@@ -46,10 +46,9 @@ public:
 
   template <typename Table>
   const auto& choice(OptionName name, const Table& table, std::string_view otherwise) const {
-    return about(
-        name, [&]() -> auto& {
-          return choose(table, text(name).value_or(std::string(otherwise)));
-        });
+    return about(name, [&]() -> auto& {
+      return choose(table, text(name).value_or(std::string(otherwise)));
+    });
   }
 
   // "--lease: REASON", or wherever else the value was given.

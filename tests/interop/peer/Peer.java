@@ -110,7 +110,7 @@ public final class Peer {
   }
 
   private Lock lock(String thread, String kind, String name) {
-    return locks.computeIfAbsent(thread + " " + kind + " " + name, unused -> switch (kind) {
+    return locks.computeIfAbsent(thread + " " + kind + " " + name, _ -> switch (kind) {
       case "mutex" -> adapt(new InterProcessMutex(curator, name));
       case "semaphore" -> adapt(redisson.getPermitExpirableSemaphore(name));
       default -> adapt(redissonLock(kind, name));
@@ -146,18 +146,18 @@ public final class Peer {
     };
   }
 
-  public static void main(String[] arguments) throws Exception {
+  static void main(String[] arguments) throws Exception {
     Peer peer = new Peer(arguments[0], arguments[1], Long.parseLong(arguments[2]));
     Map<String, ExecutorService> threads = new HashMap<>();
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    System.out.println("ready");
+    IO.println("ready");
     for (String line; (line = input.readLine()) != null;) {
       String[] words = line.split(" ");
-      threads.computeIfAbsent(words[0], unused -> Executors.newSingleThreadExecutor()).execute(() -> {
+      threads.computeIfAbsent(words[0], _ -> Executors.newSingleThreadExecutor()).execute(() -> {
         try {
-          System.out.println(words[0] + " " + peer.obey(words));
+          IO.println(words[0] + " " + peer.obey(words));
         } catch (Exception failure) {
-          System.out.println(words[0] + " error " + failure.toString().replace('\n', ' '));
+          IO.println(words[0] + " error " + failure.toString().replace('\n', ' '));
         }
       });
     }

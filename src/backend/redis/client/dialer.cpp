@@ -61,9 +61,9 @@ void Dialer::check_scheme(const net::Address& address, const Deadline& deadline)
 // learned from them may also answer to a name in the URL.
 Strings Dialer::acceptable_names(const net::Address& address) const {
   Strings names{address.host};
-  if (std::ranges::count(m_settings.seeds, address) == 0) {
+  if (!std::ranges::contains(m_settings.seeds, address)) {
     for (const net::Address& seed : m_settings.seeds) {
-      if (std::ranges::count(names, seed.host) == 0) {
+      if (!std::ranges::contains(names, seed.host)) {
         names.push_back(seed.host);
       }
     }

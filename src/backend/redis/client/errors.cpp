@@ -50,9 +50,8 @@ constexpr auto k_known_replies = std::to_array<KnownReply>({
 });
 
 const KnownReply* recognise(const std::string& reply) {
-  const auto* known = std::ranges::find_if(k_known_replies, [&reply](const KnownReply& row) {
-    return reply.find(row.sign) != std::string::npos;
-  });
+  const auto* known = std::ranges::find_if(
+      k_known_replies, [&reply](const KnownReply& row) { return reply.contains(row.sign); });
   return known != k_known_replies.end() ? known : nullptr;
 }
 
@@ -76,7 +75,7 @@ Error login_error(const net::Address& address, const std::string& command,
   if (command == "SELECT") {
     return {Fault::unsuitable, server + " has no such database; a cluster has only database 0"};
   }
-  if (reply.find("without any password configured") != std::string::npos) {
+  if (reply.contains("without any password configured")) {
     return {Fault::denied, server + " has no password, but one was given; remove it"};
   }
   return {Fault::denied, server + " refused the user name or password; check both"};

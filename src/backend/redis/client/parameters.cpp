@@ -11,7 +11,7 @@ using net::Verify;
 using Value = const std::string&;
 
 bool is_among(std::string_view words, std::string_view word) {
-  return std::ranges::count(split(words, ' '), word) > 0;
+  return std::ranges::contains(split(words, ' '), word);
 }
 
 // The place of the first list that has the value. The text of the Error ends a sentence.

@@ -52,8 +52,7 @@ struct RedisUrl : Url {
     const size_t hash = text.rfind('#');
     const std::string_view fragment = hash != std::string_view::npos ? text.substr(hash + 1) : "@";
     const bool is_insecure = kind.has_tls && fragment == "insecure";
-    const bool names_master =
-        kind.name.ends_with("-sentinel") && fragment.find('@') == std::string_view::npos;
+    const bool names_master = kind.name.ends_with("-sentinel") && !fragment.contains('@');
     Url::operator=(parse(is_insecure || names_master ? text.substr(0, hash) : text));
     if (names_master) {
       master = fragment;
@@ -99,7 +98,7 @@ std::string_view read_servers(Settings& settings, const RedisUrl& url,
     settings.master_name = master;
     path = database.value_or("");
   }
-  if (url.scheme.empty() && url.query.empty() && url.hosts.find(':') == std::string::npos) {
+  if (url.scheme.empty() && url.query.empty() && !url.hosts.contains(':')) {
     throw bad_url("write it as redis://HOST[:PORT], HOST:PORT, unix:///PATH or local:");
   }
   // The port of a list that has ssl=True is, by .NET's custom, the next one.

@@ -140,7 +140,7 @@ public:
     size_t votes = 0;
     // In the order of m_servers, which has the silent ones last.
     for (const net::Address& voter : Addresses(m_servers)) {
-      if (votes > electorate.size() / 2 || std::ranges::count(electorate, voter) == 0) {
+      if (votes > electorate.size() / 2 || !std::ranges::contains(electorate, voter)) {
         continue;
       }
       try {

@@ -11,8 +11,7 @@ net::Address address_of(const Reply& instance) {
 
 bool is_alive(const Reply& instance, Duration longest_silence) {
   const std::string& flags = instance["flags"].text;
-  return flags.find("_down") == std::string::npos &&
-         flags.find("disconnected") == std::string::npos &&
+  return !flags.contains("_down") && !flags.contains("disconnected") &&
          Duration(instance["last-ok-ping-reply"].number().value_or(0)) <= longest_silence;
 }
 
@@ -30,8 +29,7 @@ struct View {
              replica["slave-priority"].number() == 0;
     };
     return primary == claimed && address_of(master) == claimed &&
-           is_alive(master, k_primary_silence) &&
-           master["flags"].text.find("failover") == std::string::npos &&
+           is_alive(master, k_primary_silence) && !master["flags"].text.contains("failover") &&
            std::ranges::all_of(replicas.items, is_no_danger);
   }
 };

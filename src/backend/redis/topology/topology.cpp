@@ -17,7 +17,7 @@ std::optional<net::Address> parse_node_address(std::string_view text, const net:
 }
 
 void add_once(Addresses& addresses, const net::Address& address) {
-  if (std::ranges::count(addresses, address) == 0) {
+  if (!std::ranges::contains(addresses, address)) {
     addresses.push_back(address);
   }
 }
