@@ -158,8 +158,8 @@ Cut cut(std::string_view text, std::string_view separator) {
 
 std::optional<int64_t> to_integer(std::string_view text) {
   int64_t value = 0;
-  const char* const last = text.data() + text.size();
-  const auto [end, problem] = std::from_chars(text.data(), last, value);
+  const char* const last = std::to_address(text.end());
+  const auto [end, problem] = std::from_chars(std::to_address(text.begin()), last, value);
   if (problem != std::errc() || end != last) {
     return std::nullopt;
   }

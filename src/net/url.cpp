@@ -206,7 +206,7 @@ std::string without_secrets(std::string_view url) {
   std::string shown;
   const char* from = url.data();
   for (const std::string_view secret : secrets_in(url)) {
-    shown.append(from, secret.data()).append("***");
+    shown.append(from, std::to_address(secret.begin())).append("***");
     from = secret.data() + secret.size();
   }
   return shown.append(from, url.data() + url.size());

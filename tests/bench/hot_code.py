@@ -16,7 +16,7 @@ from support.redis import Redis
 from support.runner import Dlock
 
 PROGRAM = build.DIST / "dlock-linux-amd64"
-LINK_MAP = build.ROOT / "build/release/amd64/build/link.map"
+LINK_MAP = build.ROOT / "build/release/amd64/link.map"
 
 TRACEME, PEEKUSER, POKEUSER, CONT, DETACH, SETOPTIONS = 0, 3, 6, 7, 17, 0x4200
 FOLLOW_FORKS_THREADS_AND_EXECS, EXEC_EVENT, ANY_CHILD = 0x1E, 4, 0x40000000

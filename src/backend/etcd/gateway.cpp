@@ -40,6 +40,7 @@ constexpr std::array<int64_t, 6> k_passing_codes{1, 2, 4, 10, 13, 14};
 
 // A streaming method wraps it in "error". 3.4 repeats the message there for the others.
 const Json& status_in(const Json& reply) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): callers keep the reply
   return member(reply, "error").is_object() ? member(reply, "error") : reply;
 }
 

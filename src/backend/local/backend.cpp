@@ -199,7 +199,8 @@ private:
           for (const std::string& owner : drop_dead(page)) {
             presence().remove_bell(owner);
           }
-          if (!(changed = change(page))) {
+          changed = change(page);
+          if (!changed) {
             return std::nullopt;
           }
           return page.entries.empty() && page.record.empty() ? "" : page.encode();

@@ -293,7 +293,7 @@ private:
     if (contends && claim.supersede == Supersede::running && if_busy == IfBusy::queue) {
       rules.displace_holders(claim);
     }
-    const Busy busy = rules.describe_busy(claim, ticket, obstacles);
+    Busy busy = rules.describe_busy(claim, ticket, obstacles);
     if (!stays_in_queue(if_busy, busy)) {
       return after(rules.give_up(claim, &Counters::busy), busy);
     }

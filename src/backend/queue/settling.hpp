@@ -13,9 +13,8 @@ inline Duration spread_after(int conflicts, Duration slowest_try) {
 
 // Repeats `step` for as long as it returns nothing, because others change the record under it.
 template <typename Step>
-typename std::invoke_result_t<Step>::value_type
-until_settled(const Deadline& deadline, const Step& step,
-              Duration longest_pause = k_longest_duration) {
+std::invoke_result_t<Step>::value_type until_settled(const Deadline& deadline, const Step& step,
+                                                     Duration longest_pause = k_longest_duration) {
   Duration slowest = 0ms;
   for (int conflicts = 0; !deadline.passed() || conflicts == 0; ++conflicts) {
     const Instant start = now();

@@ -48,6 +48,7 @@ struct Client {
   DLOCK_IMPORT(ZOO_PERSISTENT);
 
   // What it logs outside a session would go to the job's stderr.
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): 0 is its level for silence
   Client() { zoo_set_debug_level(ZooLogLevel()); }
 };
 
