@@ -117,6 +117,10 @@ target_link_libraries(dlock PRIVATE dlock_cli)
 set_target_properties(dlock PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(DLOCK_SELF_CONTAINED)
   target_link_options(dlock_os INTERFACE LINKER:--wrap=dlopen,--wrap=getpwuid_r)
+  # Registering the unwind tables reads them all at each start. The start-up code skips these two
+  # when they are undefined, and an exception then searches the linker's sorted index.
+  target_link_options(dlock PRIVATE
+    LINKER:--eh-frame-hdr,--wrap=__register_frame_info,--wrap=__deregister_frame_info)
 endif()
 if(DLOCK_STATIC AND NOT DLOCK_SANITIZE)
   target_link_options(dlock PRIVATE -static-libstdc++ -static-libgcc)

@@ -31,7 +31,7 @@ endforeach()
 set(script ${CMAKE_CURRENT_BINARY_DIR}/hot_code.ld)
 file(CONFIGURE OUTPUT ${script} @ONLY CONTENT [[
 SECTIONS {
-  .text.hot : { *crt*.o(.text) *:unwind-dw2-fde-dip.o(.text) *(.text.startup .text.startup.*) @code@ @other_processors@ }
+  .text.hot : { *crt*.o(.text) *(.text.startup .text.startup.*) @code@ @other_processors@ }
   /DISCARD/ : { *libcrypto.a:*x86_64cpuid*(.init) }
 } INSERT BEFORE .text;
 SECTIONS {
