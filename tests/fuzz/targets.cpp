@@ -138,7 +138,8 @@ const std::vector<Target>& targets() {
        refusable<check_record>,
        {"dlock-1 token=5 history_until=9999999999 acquired=1\nhold owner=a type=read since=4 "
         "position=1 slot=0 "
-        "kept_until=9 history=5 finished=1\nrun started=1 host=h%20 status=0"}},
+        "kept_until=9 history=5 finished=1\nrun started=1 host=h%20 status=0",
+        "dlock-1\nnewest unknown=1\nschedule unknown=1"}},
       {"reply",
        refusable<check_reply>,
        {"*4\r\n$3\r\nnow\r\n:5\r\n$7\r\nholders\r\n*1\r\n*2\r\n$7\r\nexpires\r\n:9\r\n",

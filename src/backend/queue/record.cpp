@@ -218,18 +218,18 @@ Record Record::decode(std::string_view text) {
   }
   Record record = read_head(head);
   for (const std::string_view line : lines) {
-    if (cut(line, " ").before == "hold") {
+    if (const std::string_view tag = cut(line, " ").before; tag == "hold") {
       const FieldReader fields(line);
       if (fields.text("type") == k_freeze_type) {
         record.freeze = read_freeze(fields);
       } else {
         record.holds.push_back(read_hold(fields));
       }
-    } else if (line.starts_with("newest ")) {
+    } else if (tag == "newest") {
       record.newest = Claimant::decode(line);
-    } else if (line.starts_with("schedule ")) {
+    } else if (tag == "schedule") {
       record.tick_mark = read_tick_mark(FieldReader(line));
-    } else if (line.starts_with("run ")) {
+    } else if (tag == "run") {
       record.runs.emplace_back(line);
     }
   }
