@@ -4,7 +4,8 @@ project(dlock VERSION 0.2.0 DESCRIPTION "Run a command under a distributed lock"
 # Cross compilers come out later, and GCC 15 will do for them.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16
    AND NOT CMAKE_CROSSCOMPILING)
-  message(FATAL_ERROR "dlock needs GCC 16, not ${CMAKE_CXX_COMPILER_VERSION}; name it in CXX")
+  message(FATAL_ERROR "dlock needs GCC 16, not ${CMAKE_CXX_COMPILER_VERSION}; "
+                      "put it on PATH as c++ and g++, and delete ${PROJECT_BINARY_DIR}")
 endif()
 
 option(DLOCK_TESTS "Offer the tests, as the target 'tests'" ON)

@@ -38,7 +38,7 @@ get_from_conda() {
   local folder=$PWD/build/conda/$1
   if ! command -v "$1" >/dev/null && [[ ! -x $folder/bin/$1 ]] && command -v micromamba >/dev/null; then
     echo "installing $2" >&2
-    micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$2" >/dev/null
+    micromamba create --yes --quiet --prefix "$folder" --channel conda-forge "$2" >/dev/null || exit
   fi
   PATH=$PATH:$folder/bin
   command -v "$1" >/dev/null
@@ -57,6 +57,11 @@ need_kubernetes() {
   if command -v kube-apiserver >/dev/null; then
     need_from_conda kubectl kubernetes-client=1.34
   fi
+}
+
+# The option without which Clang would take the C++ library of Debian's GCC.
+clang_with_our_gcc() {
+  echo "--gcc-install-dir=$(dirname "$(g++ -print-libgcc-file-name)")"
 }
 
 # configure FOLDER [CMAKE_OPTION...]

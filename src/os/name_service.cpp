@@ -15,7 +15,7 @@ namespace dlock::os {
 namespace {
 
 // In the host's order, since a stale /etc/hosts may name another server than DNS does.
-std::string built_in_host_sources() {
+[[maybe_unused]] std::string built_in_host_sources() {
   Strings order;
   for (const std::string& word : NameSources::of("hosts").words) {
     const std::string_view source = cut(word, "[").before;
