@@ -114,6 +114,7 @@ def test_marks_come_off_in_any_order_and_stale_ones_make_room(dlock):
     assert dlock.shell("sh heir 0").succeeds() == "done\n"
 
 
+@pytest.mark.plain  # under a sanitizer the chain can end by itself before it is caught
 @pytest.mark.parametrize("form", ["dlock -n job -c 'CHAIN'", "h=$(dlock acquire -n job); CHAIN"])
 def test_a_chain_of_forks_is_dead_when_dlock_says_so(dlock, redis, form):
     dlock.write("chain", "hop() { echo >>log; hop & }; hop")

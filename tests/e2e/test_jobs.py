@@ -132,7 +132,8 @@ def test_every_way_to_end_leaves_one_record(dlock, redis):
 
 def test_concurrent_reports_never_mix(dlock):
     names = [word for n in range(8) for word in ("-n", f"{n}<1>" + '\udcff"\n' * 300)]
-    runs = [dlock.start(*names, "--report", "report", "true", n) for n in range(20)]
+    words = [*names, "--connect-timeout", "30s", "--report", "report"]  # they starve each other
+    runs = [dlock.start(*words, "true", n) for n in range(20)]
     for run in runs:
         run.finish().succeeds()
     assert len({json.loads(line)["key"] for line in dlock.lines("report")}) == 20

@@ -194,6 +194,7 @@ def test_a_wait_outlasts_signals_that_would_not_end_the_command(dlock):
     assert waiter.finish().succeeds() == "ran\n"
 
 
+@pytest.mark.plain  # libfaketime and the sanitizers call different versions of the timer functions
 @pytest.mark.parametrize("offset", ["+3m", "-3m"])
 def test_a_wrong_client_clock_changes_nothing(dlock, offset):
     skewed = clock_off_by(offset)

@@ -24,7 +24,7 @@ std::optional<std::string> read_text_file(const std::string& path) {
   if (text->size() > k_largest) {
     throw Error(Fault::usage, quote(path) + " is past the limit of 1 MiB; check the path");
   }
-  if (text->find('\0') != std::string::npos) {
+  if (text->contains('\0')) {
     throw Error(Fault::usage, quote(path) + " holds NUL bytes, as UTF-16 does; save it as UTF-8");
   }
   return text->substr(text->starts_with(k_byte_order_mark) ? k_byte_order_mark.size() : 0);
