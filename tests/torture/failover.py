@@ -47,7 +47,10 @@ def run_failovers(
         # Long enough for the new primary to grant what the old one's holders still have.
         time.sleep(arena.scene.repertoire.lease_ms / 1000 * 1.3)
         arena.faults[fault] += 1
+        # A second failover can follow the first, and leave the store without a primary again.
+        began = time.monotonic()
         deployment.settle()
+        outage += time.monotonic() - began
         if outage > BEARABLE_OUTAGE:  # the store's own delay, which rightly costs a job its lease
             print(f"the store took {outage:.0f} s to fail over, so the long job starts anew")
             bystander.finish()
