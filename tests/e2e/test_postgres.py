@@ -224,6 +224,19 @@ def test_waiters_on_20_connections_all_get_their_turn_and_starve_no_job(client, 
     until(lambda: server.sql(f"SELECT count(*) {CLIENTS}") == "0")
 
 
+@pytest.mark.wide
+def test_a_slow_server_gets_no_rush_of_one_hosts_waiters(guest, own, postgres_server):
+    proxy = own(Proxy(postgres_server.port))
+    proxy.stalled = True
+    words = ["-u", proxy.in_front_of(guest.url), "-n", "job", "--strategy", "keep-trying"]
+    runs = [guest.start(*words, "--connect-timeout", "2m", "true") for _ in range(8)]
+    until(lambda: len(proxy.links) >= 4)
+    throughout(16, lambda: len(proxy.links) == 4)
+    proxy.heal()
+    for run in runs:
+        run.finish().succeeds()
+
+
 def test_a_postgres_without_a_free_connection_has_been_reached(client, postgres_server):
     url = postgres_server.fresh_database()
     postgres_server.sql("CREATE ROLE lone LOGIN PASSWORD 'pw' CONNECTION LIMIT 1")

@@ -83,7 +83,7 @@ public:
   bool keeps_watch(int64_t place, const Deadline& deadline) override {
     const Link& link = examine_link(k_heartbeat / 2, deadline);
     if (link.is_pooled || link.percent_in_use > (place <= 2 ? 75 : 50)) {
-      m_database.disconnect();
+      m_database.make_room(deadline);
     }
     return m_database.session() != nullptr;
   }

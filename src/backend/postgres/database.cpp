@@ -1,6 +1,9 @@
 #include "backend/postgres/database.hpp"
 
 #include "backend/postgres/statements.hpp"
+#include "os/descriptor.hpp"
+
+#include <fcntl.h>
 
 #include <utility>
 
@@ -103,6 +106,15 @@ std::optional<Rows> Database::unless(std::string_view state, const std::string& 
 } catch (...) {
   disconnect();
   throw;
+}
+
+// A server process keeps its socket open until it has exited.
+void Database::make_room(const Deadline& deadline) {
+  const os::Fd socket(m_session ? fcntl(m_session->socket(), F_DUPFD_CLOEXEC, 0) : -1);
+  disconnect();
+  if (socket) {
+    os::wait_for(socket.get(), POLLRDHUP, deadline.within(250ms));
+  }
 }
 
 // 0.1 made its tables wherever the search path led.

@@ -17,6 +17,8 @@ public:
   size_t connections() const { return m_connections; }
 
   void disconnect() { m_session.reset(); }
+  // The same, and waits a little for the server to have the connection's slot back.
+  void make_room(const Deadline& deadline);
 
   // Nothing if the tables are missing: looking makes none.
   std::optional<Rows> query(const std::string& statement, const Strings& parameters,

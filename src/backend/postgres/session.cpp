@@ -240,6 +240,10 @@ bool Session::await_notification(const Deadline& deadline) {
   return true;
 }
 
+int Session::socket() const {
+  return pq().PQsocket(m_connection.get());
+}
+
 int Session::announced_pid() const {
   return pq().PQbackendPID(m_connection.get());
 }

@@ -44,6 +44,7 @@ public:
 
   // As the handshake gave it. A pooler makes one up.
   int announced_pid() const;
+  int socket() const;
 
 private:
   void pump(const Deadline& deadline);
