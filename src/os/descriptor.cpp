@@ -180,6 +180,14 @@ std::vector<int> library_descriptors() {
   return open;
 }
 
+void prepare_to_let_go_of_caller() try {
+  if (!g_inherited) {
+    note_inherited_descriptors();
+  }
+} catch (const Error& error) {
+  log::detail(error.what());
+}
+
 void let_go_of_caller() {
   [[maybe_unused]] const int result = chdir("/");
   silence(STDIN_FILENO);

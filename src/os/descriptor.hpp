@@ -87,6 +87,8 @@ std::vector<int> library_descriptors();
 // Lets go of what the caller passed down, stderr aside, so that pipelines see end of file and no
 // file system is kept busy. A failure endangers no job, and is passed over.
 void let_go_of_caller();
+// Before a thread starts, whose libraries' files could otherwise be taken for the caller's.
+void prepare_to_let_go_of_caller();
 
 bool may_be_pipe(int fd);
 

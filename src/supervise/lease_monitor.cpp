@@ -67,6 +67,7 @@ void LeaseMonitor::wake_at(Instant instant) {
 }
 
 void LeaseMonitor::start_watchdog() try {
+  os::prepare_to_let_go_of_caller();
   m_watchdog.emplace(*m_plan.backend, m_holds, m_plan.rules.renews, m_plan.timeout);
   m_watchdog_due = k_never;
 } catch (const std::exception& error) {
